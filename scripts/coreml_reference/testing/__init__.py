@@ -1,0 +1,1 @@
+"""What the pytest plugin changes in coremltools' tests, all of it in memory."""

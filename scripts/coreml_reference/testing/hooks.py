@@ -1,0 +1,89 @@
+"""The plugin's hooks. Each test's report gets `coreml`, the record of its Observation."""
+
+import gc
+import random
+import re
+import sys
+import zlib
+from collections import Counter
+from collections.abc import Generator
+
+import numpy as np
+import pytest
+
+from coreml_reference import UnsupportedOp
+from coreml_reference.testing import upstream
+from coreml_reference.testing.observation import Observation
+
+
+class NumericTests:
+    def __init__(self, runtime: str) -> None:
+        self.runtime = runtime
+        self.patch = pytest.MonkeyPatch()
+        self.current = Observation()
+        self.frozen_modules = 0
+        self.evidence: Counter[str] = Counter()
+        self.unsupported: Counter[str] = Counter()
+        self.disagreements: list[str] = []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        # xdist's controller runs no test, and is spared the import of torch.
+        if not session.config.pluginmanager.has_plugin("dsession"):
+            upstream.install(self.patch, self.runtime, lambda: self.current)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_parametrize_id(self) -> Generator[None, str | None, str | None]:
+        # Upstream's ids hold str(value), and an address would differ in every process.
+        name = yield
+        return name and re.sub(r" at 0x[0-9a-f]+", "", name)
+
+    def freeze_imports(self) -> None:
+        # Every conversion ends in gc.collect(), which would walk all of torch's objects each time.
+        if len(sys.modules) != self.frozen_modules:
+            self.frozen_modules = len(sys.modules)
+            gc.freeze()
+
+    def pytest_unconfigure(self) -> None:
+        self.patch.undo()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self.current = Observation()
+        self.freeze_imports()
+        # Without the folders, which depend on pytest's rootdir.
+        seed = zlib.crc32(f"{item.path.name}::{item.nodeid.partition('::')[2]}".encode())
+        random.seed(seed)
+        np.random.seed(seed)
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.manual_seed(seed)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if call.when == "call":
+            if call.excinfo and isinstance(call.excinfo.value, UnsupportedOp):
+                self.current.unsupported.update(call.excinfo.value.ops)
+                report.outcome, report.longrepr = "passed", None
+            vars(report)["coreml"] = self.current.record()
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if (record := getattr(report, "coreml", None)) and not report.skipped:
+            self.evidence[record["evidence"]] += 1
+            self.unsupported.update(record["unsupported"])
+            self.disagreements += [f"{report.nodeid}: {line}" for line in record["disagreements"]]
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        terminalreporter.section("Core ML evidence")
+        terminalreporter.line(_tally(self.evidence) or "no test ran")
+        if self.unsupported:
+            terminalreporter.line(f"ops that the reference lacks: {_tally(self.unsupported)}")
+        for line in self.disagreements:
+            terminalreporter.line(f"runtimes disagree: {line}")
+
+
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{name} {count}" for name, count in counts.most_common())

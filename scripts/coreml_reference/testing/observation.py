@@ -1,0 +1,30 @@
+"""What one test did with Core ML models."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Observation:
+    models: list[str] = field(default_factory=list)
+    unsupported: set[str] = field(default_factory=set)
+    disagreements: list[str] = field(default_factory=list)
+    runtime: str | None = None
+    # Each array that a runtime returned, with the largest magnitude among its inputs.
+    predictions: list[tuple[Any, float]] = field(default_factory=list)
+
+    @property
+    def evidence(self) -> str:
+        # A missing op ends the test early, so earlier numbers do not vouch for it.
+        if self.runtime == "coreml" or (self.runtime and not self.unsupported):
+            return self.runtime
+        return "converted" if self.models else "none"
+
+    def record(self) -> dict[str, Any]:
+        """Plain data, so that it crosses from an xdist worker on the test's report."""
+        return {
+            "evidence": self.evidence,
+            "unsupported": sorted(self.unsupported),
+            "disagreements": self.disagreements,
+            "models": self.models,
+        }
