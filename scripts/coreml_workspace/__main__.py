@@ -1,0 +1,3 @@
+from coreml_workspace.cli import main
+
+raise SystemExit(main())

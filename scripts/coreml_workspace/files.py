@@ -1,0 +1,86 @@
+"""Reading what people type, and writing so that no reader ever sees half a file."""
+
+import codecs
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from coreml_workspace.errors import WorkspaceError
+
+MEGABYTE = 1 << 20
+
+
+def write_atomically(path: Path, data: bytes | str) -> None:
+    write_together({path: data.encode() if isinstance(data, str) else data})
+
+
+def write_together(contents: Mapping[Path, bytes]) -> None:
+    """Write every file in full before replacing the first, so that a full disk changes none."""
+    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.draft") for path in contents}
+    try:
+        for path, draft in drafts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("wb") as stream:
+                stream.write(contents[path])
+                stream.flush()
+                os.fsync(stream.fileno())
+        for path, draft in drafts.items():
+            draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Clear away what a killed `write_together` left."""
+    for draft in folder.glob(".*.draft"):
+        draft.unlink()
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which replaces `path` only once it is complete."""
+    draft = path.with_name(f".{path.name}.incomplete")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        shutil.rmtree(path, ignore_errors=True)
+        draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def read_bounded(path: Path, limit: int) -> bytes:
+    """The file without its byte order mark; UTF-16, which PowerShell writes, becomes UTF-8."""
+    with path.open("rb") as stream:
+        data = stream.read(limit + 1)
+    if len(data) > limit:
+        raise WorkspaceError(
+            f"{path} is larger than the limit of {limit // MEGABYTE} MB: is it the right file?"
+        )
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace").encode()
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def read_typed(path: Path) -> str:
+    """A small hand-written file, with plain newlines whatever the editor wrote."""
+    try:
+        text = read_bounded(path, MEGABYTE).decode()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise WorkspaceError(f"{path}, line {line}, is not UTF-8: save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def file_sha256(path: Path) -> str | None:
+    """None for a file that is not there."""
+    return sha256(path.read_bytes()) if path.is_file() else None

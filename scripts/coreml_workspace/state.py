@@ -1,0 +1,79 @@
+"""What the last build or save left in .work/patched."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from coreml_workspace import files
+from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Origin:
+    source: str
+    """Where the Python source came from: "sdist" or "submodule"."""
+    native: str
+    """Where the native libraries came from: "wheel" or "cmake"."""
+    native_id: str
+    version: str
+    commit: str
+    """Upstream's commit."""
+
+
+@dataclass(frozen=True)
+class State:
+    origin: Origin
+    pin_digest: str
+    """Of the pin in workspace.toml."""
+    pin: str
+    """The commit in .work/patched that the patches sit on."""
+    head: str
+    """The commit in .work/patched that equals patches/."""
+    patches: list[list[str]]
+    """The slug and the file's SHA-256, for each commit of pin..head."""
+
+    @property
+    def slugs(self) -> list[str]:
+        return [slug for slug, _ in self.patches]
+
+
+def from_json(fields: dict[str, Any]) -> State:
+    return State(**{**fields, "origin": Origin(**fields["origin"])})
+
+
+def read(workspace: Workspace) -> State | None:
+    """None before the first build, and for a damaged record, which a build replaces."""
+    try:
+        return from_json(json.loads(_path(workspace).read_bytes()))
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
+
+
+def require(workspace: Workspace) -> State:
+    if state := read(workspace):
+        return state
+    raise WorkspaceError("nothing is built yet: run `build`")
+
+
+def write(workspace: Workspace, state: State) -> None:
+    files.write_atomically(_path(workspace), json.dumps(asdict(state), indent=1))
+
+
+def digest_of(record: Any) -> str:
+    return files.sha256(json.dumps(asdict(record), sort_keys=True).encode())
+
+
+def journal_path(workspace: Workspace) -> Path:
+    """Exists while a change to the tree and the patches is under way."""
+    return workspace.records / "journal.json"
+
+
+def bump_path(workspace: Workspace) -> Path:
+    """Exists while a bump is under way."""
+    return workspace.records / "bump.json"
+
+
+def _path(workspace: Workspace) -> Path:
+    return workspace.records / "state.json"
