@@ -1,0 +1,237 @@
+"""Convert a PyTorch model, predict with it, and compare every output with eager torch.
+
+    @every_cell
+    @cases({"reflect": Case(nn.ReflectionPad1d(2), Input((1, 2, 5), flexible={-1: (3, 9)}))})
+    def test_reflect(case, frontend, decompose, backend):
+        check(case, backend, frontend, decompose)
+
+Keep `every_cell` outermost: `backend` then varies fastest, and one export serves all backends.
+"""
+
+import functools
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import coremltools as ct
+import hypothesis
+import numpy as np
+import pytest
+import torch
+from coremltools.converters.mil import testing_reqs
+from coremltools.converters.mil.frontend.torch.utils import TorchFrontend
+
+BACKENDS = testing_reqs.backends
+# (frontend, whether torch.export's default decompositions are run)
+FRONTENDS = {
+    "trace": (TorchFrontend.TORCHSCRIPT, False),
+    "export": (TorchFrontend.TORCHEXPORT, False),
+    "decomposed": (TorchFrontend.TORCHEXPORT, True),
+}
+# For results that involve arithmetic, relative to the largest expected magnitude.
+TOLERANCE = {"fp16": 4e-3, "fp32": 1e-5}
+
+
+@dataclass(frozen=True)
+class Input:
+    """One model input. The model is captured at `shape` and run there first.
+
+    `flexible` maps an axis to further sizes: run i uses the i-th size of every such axis.
+    `values(shape)` replaces the default data.
+    """
+
+    shape: tuple
+    dtype: torch.dtype = torch.float32
+    flexible: dict = field(default_factory=dict)
+    enumerated: bool = False
+    memory_format: torch.memory_format = torch.contiguous_format
+    values: Callable | None = None
+
+    def shapes(self):
+        rank = len(self.shape)
+        shapes = [tuple(self.shape)]
+        for sizes in zip(*self.flexible.values(), strict=True):
+            changed = {axis % rank: size for axis, size in zip(self.flexible, sizes, strict=True)}
+            shapes.append(tuple(changed.get(axis, size) for axis, size in enumerate(self.shape)))
+        return shapes
+
+    def tensor(self, run):
+        shape = self.shapes()[run] if self.flexible else self.shape
+        data = self.values(shape) if self.values else _shuffled(shape, self.dtype, seed=run)
+        return data.to(self.dtype).contiguous(memory_format=self.memory_format)
+
+    def coreml_type(self, name):
+        shape = list(self.shape)
+        if self.enumerated:
+            shape = ct.EnumeratedShapes(list(dict.fromkeys(self.shapes())), default=self.shape)
+        else:
+            for axis, sizes in self.flexible.items():
+                default = self.shape[axis]
+                shape[axis] = ct.RangeDim(min(default, *sizes), max(default, *sizes), default)
+        dtype = {torch.float32: np.float32, torch.float16: np.float16}.get(self.dtype, np.int32)
+        return ct.TensorType(name=name, shape=shape, dtype=dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A module or function, with one `Input` or a tuple of them.
+
+    `exact` is for models that only move data. `script` scripts the model instead of tracing it.
+    `target` is the mlprogram deployment target; neuralnetwork has no choice of one.
+    """
+
+    model: Callable
+    inputs: Input | tuple
+    exact: bool = True
+    script: bool = False
+    target: ct.target | None = None
+
+    @property
+    def input_list(self):
+        return [self.inputs] if isinstance(self.inputs, Input) else list(self.inputs)
+
+
+def cases(by_id):
+    """Parametrize `case` over a {test id: Case} mapping."""
+    return pytest.mark.parametrize("case", by_id.values(), ids=by_id.keys())
+
+
+def cells(*frontends, backends=BACKENDS):
+    """Parametrize `frontend`, `decompose` and `backend`, given keys of FRONTENDS."""
+    by_frontend = pytest.mark.parametrize(
+        ("frontend", "decompose"), [FRONTENDS[name] for name in frontends], ids=frontends
+    )
+    by_backend = pytest.mark.parametrize("backend", backends, ids="-".join)
+    return lambda test: by_backend(by_frontend(test))
+
+
+every_cell = cells(*FRONTENDS)
+
+
+def sweep_settings(examples):
+    """Decorate a Hypothesis test: repeatable, with `examples` examples in each cell.
+
+    SWEEP_EXAMPLES overrides the count, SWEEP_SEED draws other examples, SWEEP_SHRINK=1 shrinks.
+    """
+    phases = [hypothesis.Phase.explicit, hypothesis.Phase.generate]
+    if os.environ.get("SWEEP_SHRINK") == "1":
+        phases.append(hypothesis.Phase.shrink)
+    seed = os.environ.get("SWEEP_SEED")
+    settings = hypothesis.settings(
+        max_examples=int(os.environ.get("SWEEP_EXAMPLES", examples)),
+        derandomize=seed is None,
+        database=None,
+        deadline=None,
+        phases=phases,
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    return settings if seed is None else lambda test: hypothesis.seed(int(seed))(settings(test))
+
+
+def convert(case, backend, frontend, decompose=False):
+    convert_to, precision = backend
+    options = {}
+    if convert_to == "mlprogram":
+        options["compute_precision"] = (
+            ct.precision.FLOAT16 if precision == "fp16" else ct.precision.FLOAT32
+        )
+        options["minimum_deployment_target"] = case.target
+    program = _capture(case, frontend, decompose)
+    if frontend == TorchFrontend.TORCHSCRIPT:
+        names = [f"input_{i}" for i in range(len(case.input_list))]
+    else:
+        names = program.graph_signature.user_inputs
+    return ct.convert(
+        program,
+        inputs=[spec.coreml_type(name) for spec, name in zip(case.input_list, names, strict=True)],
+        convert_to=convert_to,
+        compute_units=ct.ComputeUnit.CPU_ONLY,
+        **options,
+    )
+
+
+def check(case, backend, frontend, decompose=False):
+    """Assert torch's shapes, dtypes and values at every input size. Returns the MLModel."""
+    mlmodel = convert(case, backend, frontend, decompose)
+    description = mlmodel.get_spec().description
+    for run in range(max(len(spec.shapes()) for spec in case.input_list)):
+        tensors = [spec.tensor(run) for spec in case.input_list]
+        feed = {
+            feature.name: tensor.to(torch.float32 if tensor.is_floating_point() else torch.int32)
+            .contiguous()
+            .numpy()
+            for feature, tensor in zip(description.input, tensors, strict=True)
+        }
+        predicted = mlmodel.predict(feed)
+        with torch.no_grad():
+            expected = case.model(*tensors)
+        expected = [expected] if isinstance(expected, torch.Tensor) else expected
+        for feature, tensor in zip(description.output, expected, strict=True):
+            _compare(predicted[feature.name], tensor.numpy(), backend, case.exact)
+    return mlmodel
+
+
+def check_refused(case, backend, frontend, decompose=False, *, match):
+    """Assert that torch runs the model and that conversion says why it cannot."""
+    case.model(*(spec.tensor(0) for spec in case.input_list))
+    _capture(case, frontend, decompose)
+    with pytest.raises((ValueError, NotImplementedError), match=match):
+        convert(case, backend, frontend, decompose)
+
+
+def _shuffled(shape, dtype, seed):
+    """Values that differ from their neighbours, are mostly negative, and are never zero.
+
+    Floats are exact in fp16. Ints are odd and too large for fp16 or int16, but exact in fp32.
+    """
+    order = torch.randperm(int(np.prod(shape)), generator=torch.Generator().manual_seed(seed))
+    odd = 2 * (order.reshape(shape) % 1024) + 1 - 2 * min(3 * order.numel() // 4, 768)
+    return odd / 64 if dtype.is_floating_point else odd + 70_000 * odd.sign()
+
+
+class _Function(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *inputs):
+        return self.function(*inputs)
+
+
+@functools.lru_cache(maxsize=4)
+def _capture(case, frontend, decompose):
+    is_module = isinstance(case.model, torch.nn.Module)
+    module = (case.model if is_module else _Function(case.model)).eval()
+    example = tuple(spec.tensor(0) for spec in case.input_list)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if frontend != TorchFrontend.TORCHSCRIPT:
+            return _export(case, module, example).run_decompositions(None if decompose else {})
+        if case.script:
+            return torch.jit.script(module)
+        return torch.jit.trace(module, example, check_trace=False)
+
+
+def _export(case, module, example):
+    dynamic = torch.export.ShapesCollection()
+    for spec, tensor in zip(case.input_list, example, strict=True):
+        dynamic[tensor] = {axis % tensor.dim(): torch.export.Dim.DYNAMIC for axis in spec.flexible}
+    return torch.export.export(module, example, dynamic_shapes=dynamic)
+
+
+def _compare(actual, expected, backend, exact):
+    convert_to, precision = backend
+    expected = np.atleast_1d(expected)
+    assert actual.shape == expected.shape, f"shape {actual.shape}, torch gives {expected.shape}"
+    # A neuralnetwork computes in floats only, and no model has bool outputs.
+    if convert_to == "mlprogram" and expected.dtype != bool:
+        assert (actual.dtype.kind == "f") == (expected.dtype.kind == "f"), (
+            f"dtype {actual.dtype}, torch gives {expected.dtype}"
+        )
+    if exact or expected.dtype.kind != "f":
+        np.testing.assert_array_equal(actual, expected)
+    else:
+        scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=TOLERANCE[precision] * scale)
