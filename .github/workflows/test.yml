@@ -1,0 +1,78 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+    inputs:
+      targets:
+        description: What the Linux shards run, such as test_torch_ops.py (default - the main job)
+        default: ""
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/setup
+      - run: nox -s check
+
+  linux:
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3, 4]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/setup
+      - run: nox -s build
+      - name: Test one shard
+        env:
+          TARGETS: ${{ inputs.targets }}
+          SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+        run: |
+          read -ra targets <<< "$TARGETS"
+          nox -s test -- --shard "$SHARD" "${targets[@]}"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: shard-${{ matrix.shard }}
+          path: .work/report/results.json
+          include-hidden-files: true
+
+  verdict:
+    needs: linux
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: shard-*
+          path: shards
+      - run: pipx run --spec . coreml-workspace merge shards/*/results.json
+      - uses: ./.github/actions/report
+        if: ${{ !cancelled() }}
+        with:
+          name: report-linux
+
+  core-ml:
+    runs-on: macos-15 # Apple silicon
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/setup
+      - run: nox -s build
+      - run: nox -s test -- --runtime both
+      - uses: ./.github/actions/report
+        if: ${{ !cancelled() }}
+        with:
+          name: report-core-ml

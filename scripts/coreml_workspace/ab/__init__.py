@@ -1,0 +1,1 @@
+"""Run the same tests on two trees, and judge the difference."""

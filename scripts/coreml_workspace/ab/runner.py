@@ -1,0 +1,98 @@
+"""Run both sides at once, reuse what is cached, and rerun the cases that differ."""
+
+import os
+import time
+from typing import Any
+
+from coreml_workspace.ab import cache, environment
+from coreml_workspace.ab.plan import Options, Plan, Tree
+from coreml_workspace.ab.progress import Progress
+from coreml_workspace.ab.side import Record, Side
+from coreml_workspace.ab.verdicts import Attempt, differ
+from coreml_workspace.workspace import Workspace
+
+POLL_SECONDS = 0.02
+
+
+class Run:
+    """`facts` is whatever else the outcomes depend on; it goes into the cache's key."""
+
+    def __init__(self, workspace: Workspace, plan: Plan, options: Options, facts: Any) -> None:
+        self.workspace, self.plan, self.options, self.facts = workspace, plan, options, facts
+        self.base = self._side("base", plan.base)
+        self.patched = self._side("patched", plan.patched)
+
+    def _key(self, name: str, tree: Tree) -> object:
+        options = self.options
+        settings = [options.keyword, options.shard, options.runtime, options.timeout]
+        return [name, tree.id, self.plan.targets, settings, options.shortcuts, self.facts]
+
+    def _side(self, name: str, tree: Tree) -> Side:
+        known = self.options.use_cache and cache.load(self.workspace, self._key(name, tree))
+        return Side(self.workspace, name, tree.directory, self.options, Record(**(known or {})))
+
+    def execute(self) -> None:
+        sides = [self.base, self.patched]
+        progress = Progress()
+        try:
+            while not any(side.record.errors for side in sides):
+                work = {side: self._work(side) for side in sides if not side.busy}
+                active = [side for side in sides if side.busy or work[side]]
+                if not active:
+                    break
+                for side, targets in work.items():
+                    if targets:
+                        if not side.ran:
+                            environment.drop_stale_bytecode(side.tree)
+                        side.start(targets, max(1, self._cores() // len(active)))
+                time.sleep(POLL_SECONDS if progress.seconds < 10 else POLL_SECONDS * 10)
+                for side in sides:
+                    side.poll()
+                progress.show(self.base, self.patched)
+        finally:
+            progress.clear()
+            for side in sides:
+                side.stop()
+
+    def _cores(self) -> int:
+        usable = getattr(os, "sched_getaffinity", None)
+        return self.options.jobs or (len(usable(0)) if usable else os.cpu_count() or 1)
+
+    def _work(self, side: Side) -> list[str]:
+        if side.record.cases is None:
+            return self.plan.targets
+        if unrun := side.unrun():
+            return unrun
+        other = self.patched if side is self.base else self.base
+        if side.pytest is None and (other.record.cases is None or other.unrun()):
+            return []  # a new process is dear: wait for the whole list
+        theirs = other.record.attempts
+        return [
+            test_id
+            for test_id, ours in side.record.attempts.items()
+            if len(ours) == 1 and test_id in theirs and differ(ours[0], theirs[test_id][0])
+        ]
+
+    def remember(self) -> None:
+        """Cache each side, unless something says that a second run might go differently."""
+        if self.base.record.errors or self.patched.record.errors:
+            return
+        for side, tree in ((self.base, self.plan.base), (self.patched, self.plan.patched)):
+            settled = {
+                test_id: attempts
+                for test_id, attempts in side.record.attempts.items()
+                if _repeatable(attempts)
+            }
+            if side.ran:
+                record = vars(side.record) | {"attempts": settled}
+                cache.store(self.workspace, self._key(side.name, tree), record)
+
+
+def _repeatable(attempts: list[Attempt]) -> bool:
+    """The machine, not the tree, may have caused a crash, a timeout, a flake or a full disk."""
+    first = attempts[0]
+    return (
+        first["outcome"] == attempts[-1]["outcome"]
+        and first["outcome"] not in ("crashed", "timeout")
+        and not first.get("message", "").startswith(("OSError", "MemoryError"))
+    )

@@ -1,0 +1,1 @@
+"""Terminal, Markdown and HTML, each rendered from results.json alone."""
