@@ -1,0 +1,31 @@
+"""Names for the types that the whole package passes around."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+# A protobuf message. Its classes are generated at import time and have no stubs.
+Message: TypeAlias = Any
+# A size is None where it is known only at run time.
+Shape: TypeAlias = tuple[int | None, ...]
+# (before, after) for each axis.
+Pads: TypeAlias = Sequence[tuple[int, int]]
+
+
+def ints(values: ArrayLike) -> tuple[int, ...]:
+    """Sizes, axes or amounts as Python ints. A neural network holds them as floats."""
+    return tuple(map(int, np.ravel(values).tolist()))
+
+
+def pairs(flat: Iterable[int]) -> list[tuple[int, int]]:
+    """[a, b, c, d] as [(a, b), (c, d)]."""
+    amounts = [int(amount) for amount in flat]
+    return list(zip(amounts[::2], amounts[1::2], strict=True))
+
+
+def along(values: Array, axis: int, rank: int) -> Array:
+    """A vector shaped to broadcast along one axis of a tensor of this rank."""
+    return values.reshape((-1,) + (1,) * (rank - 1 - axis % rank))

@@ -1,0 +1,1 @@
+"""The arithmetic that both model formats share, as functions of NumPy arrays."""

@@ -1,0 +1,49 @@
+"""Elementwise functions that NumPy lacks."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coreml_reference.arrays import Array
+from coreml_reference.errors import UnsupportedOp
+
+# Abramowitz and Stegun, formula 7.1.26: the absolute error is below 1.5e-7.
+_ERF_SCALE = 0.3275911
+_ERF_POLYNOMIAL = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0.0)
+
+
+def erf(x: Array) -> Array:
+    size = np.abs(x, dtype=np.float64)
+    tail = np.polyval(_ERF_POLYNOMIAL, 1 / (1 + _ERF_SCALE * size)) * np.exp(-size * size)
+    return np.asarray(np.sign(x) * (1 - tail), x.dtype)
+
+
+def sigmoid(x: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-x)))
+
+
+def softplus(x: Array) -> Array:
+    return np.asarray(np.logaddexp(0, x))
+
+
+def leaky_relu(x: Array, alpha: ArrayLike) -> Array:
+    return np.where(x >= 0, x, np.multiply(alpha, x))
+
+
+def elu(x: Array, alpha: ArrayLike) -> Array:
+    return np.where(x > 0, x, np.multiply(alpha, np.expm1(x)))
+
+
+def gelu(x: Array, mode: str = "EXACT") -> Array:
+    if mode == "TANH_APPROXIMATION":
+        return np.asarray(x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))))
+    if mode == "SIGMOID_APPROXIMATION":
+        return np.asarray(x * sigmoid(1.702 * x))
+    return np.asarray(x / 2 * (1 + erf(x / 2**0.5)))
+
+
+def mod(x: Array, y: Array) -> Array:
+    """Apple documents `x % y`, and not whether that is Python's or C's. Mostly they agree."""
+    result = np.asarray(np.mod(x, y))
+    if not np.array_equal(result, np.fmod(x, y), equal_nan=True):
+        raise UnsupportedOp("mod (operands of opposite signs)")
+    return result

@@ -1,0 +1,50 @@
+"""Padding, within Core ML's limits."""
+
+import numpy as np
+
+from coreml_reference import rules
+from coreml_reference.arrays import Array, Pads, Shape
+from coreml_reference.errors import UnsupportedOp
+
+
+def check_pad(shape: Shape, pads: Pads, mode: str) -> None:
+    """`pads` covers the last axes of `shape`."""
+    detail = f"{mode} by {list(pads)} on shape {shape}"
+    rules.PAD_ARGUMENTS.require(
+        mode in ("constant", "reflect", "replicate")
+        and len(pads) <= len(shape)
+        and all(min(pair) >= 0 for pair in pads),
+        detail,
+    )
+    if mode == "constant":
+        return
+    rules.PAD_AXES.require(not any(map(any, pads[:-2])), detail)
+    for size, pair in zip(reversed(shape), reversed(pads), strict=False):
+        if size is not None and any(pair):
+            rules.PAD_SIZE.require(max(pair) <= size - (mode == "reflect"), detail)
+
+
+def check_dynamic_pad(rank: int, mode: str) -> None:
+    """Amounts computed at run time give numbers only where Core ML's behaviour is known."""
+    if mode != "constant":
+        raise UnsupportedOp(f"pad ({mode} with dynamic amounts)")
+    # Upstream's TensorFlow tests run this; a comment in its torch frontend says that it fails.
+    if rank > 1:
+        raise UnsupportedOp("pad (dynamic amounts above rank 1)")
+
+
+def pad(x: Array, pads: Pads, mode: str, value: float = 0.0) -> Array:
+    check_pad(x.shape, pads, mode)
+    if mode == "constant":
+        return pad_constant(x, pads, value)
+    widths = [(0, 0)] * (x.ndim - len(pads)) + list(pads)
+    return np.pad(x, widths, "reflect" if mode == "reflect" else "edge")
+
+
+def pad_constant(x: Array, pads: Pads, value: float) -> Array:
+    """Pad the last axes. Several times faster than np.pad on small tensors."""
+    lead = x.ndim - len(pads)
+    axes = list(zip(x.shape[lead:], pads, strict=True))
+    padded = np.full(x.shape[:lead] + tuple(n + sum(pair) for n, pair in axes), value, x.dtype)
+    padded[(..., *(slice(before, before + n) for n, (before, _) in axes))] = x
+    return padded

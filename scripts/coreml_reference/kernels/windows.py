@@ -1,0 +1,32 @@
+"""The sliding windows of pooling and convolution, over a tensor's last axes."""
+
+from collections.abc import Sequence
+
+from numpy.lib.stride_tricks import sliding_window_view
+
+from coreml_reference.arrays import Array, Pads
+
+
+def spans(kernel: Sequence[int], dilations: Sequence[int]) -> list[int]:
+    """How far a dilated kernel reaches along each axis."""
+    return [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)]
+
+
+def same_pads(
+    sizes: Sequence[int], kernel: Sequence[int], strides: Sequence[int], *, lower: bool = False
+) -> Pads:
+    """Padding that gives ceil(size / stride) windows. The odd element goes last unless `lower`."""
+    pads = []
+    for size, k, stride in zip(sizes, kernel, strides, strict=True):
+        total = max((-(-size // stride) - 1) * stride + k - size, 0)
+        before = (total + lower) // 2
+        pads.append((before, total - before))
+    return pads
+
+
+def windows(x: Array, kernel: Sequence[int], strides: Sequence[int]) -> Array:
+    """A view of shape (*leading axes, *window positions, *kernel)."""
+    rank = len(kernel)
+    view = sliding_window_view(x, tuple(kernel), tuple(range(-rank, 0)))  # type: ignore[call-overload]
+    stepped: Array = view[(..., *(slice(None, None, s) for s in strides), *[slice(None)] * rank)]
+    return stepped

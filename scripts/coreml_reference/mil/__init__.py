@@ -1,0 +1,1 @@
+"""The ML Program format: typed MIL ops."""

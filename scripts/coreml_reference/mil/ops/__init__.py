@@ -1,0 +1,14 @@
+"""MIL ops, a family a file. Importing a family registers its ops."""
+
+from coreml_reference.mil.ops import (  # noqa: F401
+    activations,
+    control_flow,
+    convolution,
+    creation,
+    elementwise,
+    indexing,
+    layout,
+    padding,
+    pooling,
+    reductions,
+)

@@ -1,0 +1,13 @@
+"""Neural network layers, a family a file. Importing a family registers its layers."""
+
+from coreml_reference.nn.layers import (  # noqa: F401
+    activations,
+    convolution,
+    creation,
+    elementwise,
+    indexing,
+    layout,
+    padding,
+    pooling,
+    reductions,
+)
