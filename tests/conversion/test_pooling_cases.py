@@ -1,0 +1,282 @@
+"""Chosen pooling models against eager torch: one for each kind of fault, and their neighbours."""
+
+import coremltools as ct
+import pytest
+import torch
+import torch.nn.functional as F
+from harness import BACKENDS, Case, Input, cases, cells, check, check_refused, convert, every_cell
+from torch import nn
+
+MLPROGRAM = [backend for backend in BACKENDS if backend[0] == "mlprogram"]
+IMAGE = Input((1, 2, 6, 7))
+FLEXIBLE_IMAGE = Input((1, 2, 6, 7), flexible={2: (9, 4), 3: (8, 5)})
+
+
+def avg_case(model, inputs, **options):
+    return Case(model, inputs, exact=False, **options)
+
+
+def ascending(shape):
+    return torch.arange(torch.Size(shape).numel()).reshape(shape) % 1000
+
+
+def op_types(mlmodel):
+    spec = mlmodel.get_spec()
+    if spec.HasField("neuralNetwork"):
+        return [layer.WhichOneof("layer") for layer in spec.neuralNetwork.layers]
+    (block,) = spec.mlProgram.functions["main"].block_specializations.values()
+    return [op.type for op in block.operations if op.type != "const"]
+
+
+@every_cell
+@cases(
+    {
+        "max1d": Case(nn.MaxPool1d(2), Input((3, 6))),
+        "max2d": Case(nn.MaxPool2d(2), Input((3, 6, 6))),
+        "max3d": Case(nn.MaxPool3d(2), Input((2, 4, 4, 6))),
+        "avg3d": avg_case(nn.AvgPool3d(2), Input((2, 4, 4, 6))),
+    }
+)
+def test_unbatched(case, frontend, decompose, backend):
+    check(case, backend, frontend, decompose)
+
+
+def max_spellings(x):
+    return (
+        F.max_pool2d(x, 2),
+        F.max_pool2d(x, (2,)),
+        F.max_pool2d(x, 3, 2, (1,)),
+        F.max_pool2d(x, 3, [], dilation=(2,)),
+        F.max_pool2d(input=x, ceil_mode=True, kernel_size=4),
+        torch.max_pool2d(x, padding=1, kernel_size=[2, 3]),
+        torch.ops.aten.max_pool2d.default(x, kernel_size=[3], dilation=[1]),
+    )
+
+
+def avg_spellings(x):
+    return (
+        F.avg_pool2d(x, (2,)),
+        F.avg_pool2d(x, 3, 2, (1,)),
+        F.avg_pool2d(x, count_include_pad=False, padding=1, kernel_size=3),
+    )
+
+
+@every_cell
+@cases(
+    {
+        "max": Case(max_spellings, Input((3, 6, 6))),
+        "avg": avg_case(avg_spellings, Input((3, 6, 6))),
+    }
+)
+def test_argument_spellings(case, frontend, decompose, backend):
+    check(case, backend, frontend, decompose)
+
+
+@every_cell
+@cases(
+    {
+        "unpadded": Case(nn.MaxPool2d(1, 2, ceil_mode=True), Input((1, 1, 4, 4))),
+        "one-axis-padded": Case(
+            nn.MaxPool2d((3, 1), 2, (1, 0), ceil_mode=True), Input((1, 1, 8, 8))
+        ),
+        "flexible-3d": Case(
+            nn.MaxPool3d(2, 2, 1, ceil_mode=True), Input((1, 1, 4, 4, 7), flexible={-1: (8, 9)})
+        ),
+    }
+)
+def test_ceil_mode_last_window(case, frontend, decompose, backend):
+    check(case, backend, frontend, decompose)
+
+
+@every_cell
+@cases(
+    {
+        "ceil-2d": avg_case(nn.AvgPool2d(2, 2, ceil_mode=True), Input((1, 1, 3, 3))),
+        "ceil-padded-flexible-3d": avg_case(
+            nn.AvgPool3d(3, 2, 1, ceil_mode=True), Input((1, 2, 4, 5, 6), flexible={2: (5, 7)})
+        ),
+        "override": avg_case(nn.AvgPool2d(2, divisor_override=3), IMAGE),
+    }
+)
+def test_average_divisor(case, frontend, decompose, backend):
+    check(case, backend, frontend, decompose)
+
+
+@every_cell
+@cases(
+    {
+        "2d": Case(nn.MaxPool2d(3, dilation=2), Input((1, 2, 9, 9))),
+        "window-of-padding-only": Case(
+            nn.MaxPool2d(2, 1, 1, dilation=3, return_indices=True), Input((1, 2, 4))
+        ),
+    }
+)
+def test_dilation(case, frontend, decompose, backend):
+    check(case, backend, frontend, decompose)
+
+
+@every_cell
+@cases(
+    {
+        "2d": Case(nn.MaxPool2d(3, 1, 1, return_indices=True), IMAGE),
+        "only-indices-flexible": Case(
+            lambda x: F.max_pool2d(x, 2, return_indices=True)[1], FLEXIBLE_IMAGE
+        ),
+        "past-2048": Case(nn.MaxPool2d(2, return_indices=True), Input((1, 1, 50, 60))),
+    }
+)
+def test_indices(case, frontend, decompose, backend):
+    check(case, backend, frontend, decompose)
+
+
+@every_cell
+@cases({"int32": Case(nn.MaxPool2d(2, 2), Input((1, 2, 4, 6), torch.int32))})
+def test_integers(case, frontend, decompose, backend):
+    check(case, backend, frontend, decompose)
+
+
+@cells("trace", "decomposed", backends=MLPROGRAM)
+@cases(
+    {
+        "long-signal": Case(
+            nn.MaxPool1d(3, 2, 1, return_indices=True),
+            Input((1, 1, 70_000), flexible={-1: (40_001,)}),
+            target=ct.target.iOS17,
+        ),
+        "unbatched-ints-past-fp32": Case(
+            nn.MaxPool1d(3, 2, 1, return_indices=True),
+            Input((2, 9), torch.int64, values=lambda shape: ascending(shape) - 2**30),
+            target=ct.target.iOS18,
+        ),
+    }
+)
+def test_ints_survive_16_bit_casts(case, frontend, decompose, backend):
+    check(case, backend, frontend, decompose)
+
+
+@cells("trace", backends=MLPROGRAM)
+@cases(
+    {
+        "int8": Case(
+            lambda x: F.max_pool2d(x.to(torch.int8), 2, 1, 1, 3).int(),
+            Input((1, 2, 4), torch.int32, values=lambda shape: -ascending(shape)),
+            target=ct.target.iOS17,
+        ),
+        "uint8": Case(
+            lambda x: F.max_pool2d(x.to(torch.uint8), 3, 2, 1).int(),
+            Input((1, 2, 9, 9), torch.int32, values=ascending),
+            target=ct.target.iOS17,
+        ),
+        "half-max": Case(
+            nn.MaxPool2d(3, 2, 1, 2, return_indices=True),
+            Input((1, 2, 6, 7), torch.float16),
+            target=ct.target.iOS16,
+        ),
+        "half-avg": avg_case(
+            lambda x: (
+                F.avg_pool2d(x.half(), 3, 2, 1, ceil_mode=True),
+                F.avg_pool2d(x.half(), 2, divisor_override=1),
+            ),
+            Input((1, 2, 6, 7), values=lambda shape: 36 * (ascending(shape) % 7)),
+            target=ct.target.iOS16,
+        ),
+    }
+)
+def test_narrow_dtypes(case, frontend, decompose, backend):
+    check(case, backend, frontend, decompose)
+
+
+class Scripted(nn.Module):
+    def forward(self, x):
+        values, indices = F.max_pool2d_with_indices(x, 3, 2, 1, ceil_mode=True)
+        return values, indices, F.max_pool2d(x, 2, dilation=2), F.max_pool1d(x[0], 2)
+
+
+class PoolOfBuffer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("table", ascending((1, 2, 14)).float())
+
+    def forward(self, x):
+        return x + F.max_pool1d(self.table, 2)
+
+
+def channels_last(pool):
+    return lambda x: pool(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+
+@cells("trace")
+@cases(
+    {
+        "scripted": Case(Scripted(), IMAGE, script=True),
+        "enumerated-shapes": Case(
+            nn.MaxPool2d(3, 2, 1, 2, return_indices=True, ceil_mode=True),
+            Input((1, 2, 6, 7), flexible={2: (9,), 3: (8,)}, enumerated=True),
+        ),
+        "constant-input": Case(PoolOfBuffer(), Input((1, 2, 7), values=ascending)),
+        "after-zero-pad": Case(lambda x: F.max_pool2d(F.pad(x, (1, 2)), 3, 1, 1, 2), IMAGE),
+        "avg-after-zero-pad": avg_case(
+            lambda x: F.avg_pool2d(F.pad(x, (1, 2)), 3, 2, 1, ceil_mode=True), IMAGE
+        ),
+        "between-transposes": Case(channels_last(nn.MaxPool2d(2, 1, 1, 2)), Input((1, 5, 6, 2))),
+        "ints-between-transposes": Case(
+            channels_last(nn.MaxPool2d(3, 1, 1)), Input((1, 5, 6, 2), torch.int32)
+        ),
+        "unbatched-twice": Case(
+            nn.Sequential(nn.MaxPool2d(2), nn.MaxPool2d(2, 1)), Input((2, 6, 8))
+        ),
+        "kernel-of-one": Case(nn.MaxPool2d(1, dilation=2, return_indices=True), IMAGE),
+        "gather-by-indices": Case(
+            lambda x: x.flatten(2).gather(2, F.max_pool2d_with_indices(x, 2)[1].flatten(2)), IMAGE
+        ),
+    }
+)
+def test_in_a_larger_model(case, frontend, decompose, backend):
+    check(case, backend, frontend, decompose)
+
+
+@cells("trace")
+@cases(
+    {
+        "max1d": Case(lambda x: F.max_pool1d(x, x.shape[1:]), Input((2, 5), flexible={1: (8, 2)})),
+        "max-one-axis": Case(lambda x: F.max_pool2d(x, (x.size(2), 1), 1), FLEXIBLE_IMAGE),
+        "avg2d": avg_case(lambda x: F.avg_pool2d(x, x.shape[2:]), FLEXIBLE_IMAGE),
+    }
+)
+def test_global_pooling_of_a_flexible_axis(case, frontend, decompose, backend):
+    check(case, backend, frontend, decompose)
+
+
+@cells("trace")
+@cases(
+    {
+        "half-an-axis": Case(lambda x: F.max_pool2d(x, (x.size(2) // 2, 1)), FLEXIBLE_IMAGE),
+        "global-with-indices": Case(
+            lambda x: F.max_pool2d(x, x.shape[2:], return_indices=True), FLEXIBLE_IMAGE
+        ),
+    }
+)
+def test_run_time_kernel_is_refused(case, frontend, decompose, backend):
+    check_refused(case, backend, frontend, decompose, match="max_pool2d.*run time.*fixed input")
+
+
+@cells("trace")
+def test_integer_average_is_refused(frontend, decompose, backend):
+    case = Case(nn.AvgPool2d(2), Input((1, 4, 4), torch.int64))
+    check_refused(case, backend, frontend, decompose, match="avg_pool2d.*integer.*Cast")
+
+
+@every_cell
+@cases({"values": Case(lambda x: F.max_pool2d(x, 3, 1, 1, return_indices=True)[0], IMAGE)})
+def test_unread_indices_cost_nothing(case, frontend, decompose, backend):
+    ops = op_types(check(case, backend, frontend, decompose))
+    assert [op for op in ops if op != "cast"] in (["max_pool"], ["pooling"])
+
+
+@cells("trace")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int32], ids=["float", "int"])
+def test_op_count_does_not_grow_with_the_input(dtype, frontend, decompose, backend):
+    pool = nn.MaxPool2d(3, 2, 1, 2, return_indices=True)
+    small = check(Case(pool, Input((1, 1, 8, 8), dtype)), backend, frontend)
+    large = convert(Case(pool, Input((2, 3, 200, 300), dtype)), backend, frontend)
+    assert op_types(large) == op_types(small)
