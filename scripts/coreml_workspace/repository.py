@@ -75,9 +75,7 @@ def uncommitted(workspace: Workspace) -> list[str]:
 
 def snapshot(tree: Path) -> str:
     """The git tree of a checkout's working files, leaving the person's index alone."""
-    folder = tree / ".git"
-    if not folder.is_dir():
-        folder = Path(git(tree, "rev-parse", "--absolute-git-dir"))
+    folder = _git_folder(tree)
     theirs, ours = folder / "index", folder / "snapshot-index"
     with private_index(ours) as env:
         # Ours remembers which files need no hashing; theirs knows what they have added by force.
@@ -85,6 +83,11 @@ def snapshot(tree: Path) -> str:
             shutil.copy2(theirs, env["GIT_INDEX_FILE"])
         git(tree, "add", "--all", env=env)
         return git(tree, "write-tree", env=env)
+
+
+def _git_folder(tree: Path) -> Path:
+    folder = tree / ".git"
+    return folder if folder.is_dir() else Path(git(tree, "rev-parse", "--absolute-git-dir"))
 
 
 def _age(path: Path) -> int:
@@ -109,7 +112,10 @@ def commit_everything(tree: Path) -> str:
     tip = resolve(tree, "HEAD")
     layers = {"Uncommitted edits": snapshot(tree)}
     if not unmerged(tree):
-        layers = {"Staged edits": git(tree, "write-tree"), **layers}
+        with private_index() as env:  # write-tree locks the index that it reads
+            if (index := _git_folder(tree) / "index").exists():
+                shutil.copy2(index, env["GIT_INDEX_FILE"])
+            layers = {"Staged edits": git(tree, "write-tree", env=env), **layers}
     for subject, layer in layers.items():
         if not tip or layer != tree_of(tree, tip):
             tip = git(tree, "commit-tree", layer, *(("-p", tip) if tip else ()), "-m", subject)

@@ -20,6 +20,8 @@ class Origin:
     version: str
     commit: str
     """Upstream's commit."""
+    wheel_tag: str
+    """The Python and the platform that the native libraries are for."""
 
 
 @dataclass(frozen=True)

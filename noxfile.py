@@ -1,0 +1,93 @@
+"""`nox -s VERB -- ARGUMENTS` runs `coreml-workspace VERB ARGUMENTS` in .work/venv."""
+
+import sys
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).absolute().parent
+sys.path.insert(0, str(ROOT / "scripts"))
+
+from coreml_workspace import nox_sessions  # noqa: E402
+
+nox.needs_version = ">=2024.3.2"
+nox.options.sessions = ["build", "test"]
+nox.options.force_venv_backend = "none"  # all sessions share .work/venv
+
+
+@nox.session
+def build(session: nox.Session) -> None:
+    """Apply the series on the pin, and make both trees ready to test."""
+    nox_sessions.verb(ROOT, "build", session.posargs)
+
+
+@nox.session
+def test(session: nox.Session) -> None:
+    """Run the tests on main and on the patched tree, and compare."""
+    nox_sessions.verb(ROOT, "test", session.posargs)
+
+
+@nox.session
+def status(session: nox.Session) -> None:
+    """Show the pin, the patches and what is unsaved."""
+    nox_sessions.verb(ROOT, "status", session.posargs)
+
+
+@nox.session
+def save(session: nox.Session) -> None:
+    """Write the commits of .work/patched back to patches/."""
+    nox_sessions.verb(ROOT, "save", session.posargs)
+
+
+@nox.session(name="import")
+def import_(session: nox.Session) -> None:
+    """Add someone's .patch or .diff to the series."""
+    nox_sessions.verb(ROOT, "import", session.posargs)
+
+
+@nox.session
+def bump(session: nox.Session) -> None:
+    """Move the pin, and rebase the series."""
+    nox_sessions.verb(ROOT, "bump", session.posargs)
+
+
+@nox.session
+def pr(session: nox.Session) -> None:
+    """Prepare one patch as an upstream pull request."""
+    nox_sessions.verb(ROOT, "pr", session.posargs)
+
+
+@nox.session
+def merge(session: nox.Session) -> None:
+    """Join the results of shards into one report."""
+    nox_sessions.verb(ROOT, "merge", session.posargs)
+
+
+@nox.session
+def wheel(session: nox.Session) -> None:
+    """Build a wheel of the patched coremltools."""
+    nox_sessions.verb(ROOT, "wheel", session.posargs)
+
+
+@nox.session
+def init(session: nox.Session) -> None:
+    """Make a new workspace."""
+    nox_sessions.verb(ROOT, "init", session.posargs)
+
+
+@nox.session
+def check(session: nox.Session) -> None:
+    """Run this project's own lint, types and tests. Arguments go to pytest."""
+    nox_sessions.verb(ROOT, "build", [])  # the reference runtime's tests import coremltools
+    nox_sessions.python(ROOT, "-m", "ruff", "check", group="check")
+    nox_sessions.python(ROOT, "-m", "ruff", "format", "--check")
+    nox_sessions.python(ROOT, "-m", "mypy")
+    nox_sessions.python(ROOT, "-m", "coreml_workspace.check_series")
+    nox_sessions.python(ROOT, "-m", "pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Time the A/B beside plain pytest."""
+    nox_sessions.verb(ROOT, "build", [])
+    nox_sessions.python(ROOT, "scripts/bench.py", *session.posargs)

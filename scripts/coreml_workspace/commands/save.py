@@ -1,0 +1,59 @@
+"""Write the commits of .work/patched back to patches/.
+
+Each commit after the tag `pin` is one patch. A patch that has not changed keeps its bytes. A new
+one is named after its subject, or after a trailer `Patch-Name: my-name` in its message.
+
+examples:
+  git -C .work/patched commit -a && coreml-workspace save
+  git -C .work/patched rebase -i pin && coreml-workspace save
+"""
+
+import argparse
+from dataclasses import replace
+
+from coreml_workspace import repository, saving, stack, state, transaction
+from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.git import git, is_ancestor
+from coreml_workspace.output import count, note, say
+from coreml_workspace.workspace import Workspace
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(workspace: Workspace, args: argparse.Namespace) -> int:
+    stack.require_built(workspace)
+    built = state.require(workspace)
+    _require_straight_line(workspace, built.pin)
+    commits = stack.commits(workspace)
+    head = commits[-1].id if commits else built.pin
+    edited = repository.uncommitted(workspace)
+    left_out = edited and f"{count(len(edited), 'file')} with uncommitted edits ({edited[0]})"
+    if head == built.head:
+        if left_out:
+            raise WorkspaceError(f"only commits are saved: commit the {left_out} in .work/patched")
+        say("Nothing to save")
+        return 0
+    plan = saving.plan(workspace, commits)
+    stack.require_built(workspace)  # patches/ may have been pulled meanwhile
+    transaction.commit(workspace, replace(built, head=head, patches=plan.patches), plan.contents)
+    for change in plan.changes:
+        say(f"  {change}")
+    say(f"Saved {count(len(commits), 'patch')}")
+    if left_out:
+        note(f"Not saved: {left_out}")
+    return 0
+
+
+def _require_straight_line(workspace: Workspace, pin: str) -> None:
+    repo = workspace.patched
+    if repository.unmerged(repo):
+        raise WorkspaceError(".work/patched has a conflict: resolve it, `git add` and commit")
+    if not is_ancestor(repo, pin, "HEAD"):
+        raise WorkspaceError(
+            "HEAD in .work/patched does not grow from the pin, whose own commit was changed or "
+            "left: run `git reset --soft saved` there and commit again"
+        )
+    if merge := git(repo, "rev-list", "--merges", "--abbrev-commit", "-1", f"{pin}..HEAD"):
+        raise WorkspaceError(f"commit {merge} is a merge: run `git rebase pin` in .work/patched")
