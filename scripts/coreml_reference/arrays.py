@@ -13,6 +13,12 @@ Message: TypeAlias = Any
 Shape: TypeAlias = tuple[int | None, ...]
 # (before, after) for each axis.
 Pads: TypeAlias = Sequence[tuple[int, int]]
+Index: TypeAlias = tuple[Any, ...]
+
+
+def last_axes(slices: Iterable[slice], whole: int = 0) -> Index:
+    """An index into a tensor's last axes, of which the final `whole` ones are not sliced."""
+    return (..., *slices, *[slice(None)] * whole)
 
 
 def ints(values: ArrayLike) -> tuple[int, ...]:

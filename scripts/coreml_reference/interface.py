@@ -34,6 +34,11 @@ class Interface:
         if others := kinds - {"multiArrayType"}:
             raise UnsupportedOp(f"{kind.removesuffix('Type')} feature" for kind in others)
 
+    def examples(self) -> dict[str, Array]:
+        random = np.random.default_rng(0)
+        arrays = {name: feature.multiArrayType for name, feature in self.inputs.items()}
+        return {name: random.random(a.shape[:]).astype(_dtype(a)) for name, a in arrays.items()}
+
     def accept(self, given: Mapping[str, ArrayLike]) -> dict[str, Array]:
         """The inputs in their declared types, with defaults for the optional ones left out."""
         for name in given:
@@ -50,7 +55,7 @@ class Interface:
             rules.INPUT_TYPE.require(value.dtype.kind in "biuf", f"{name!r} is {value.dtype}")
             rules.INPUT_SHAPE.require(
                 _allows(declared, value.shape),
-                f"{name!r} has shape {value.shape}, not {allowed_shapes(declared)}",
+                f"{name!r} has shape {value.shape}, not {_allowed_shapes(declared)}",
             )
             accepted[name] = value.astype(_dtype(declared))
         return accepted
@@ -64,7 +69,7 @@ class Interface:
         return delivered
 
 
-def allowed_shapes(declared: Message) -> str:
+def _allowed_shapes(declared: Message) -> str:
     if enumerated := declared.enumeratedShapes.shapes:
         return " or ".join(str(tuple(option.shape)) for option in enumerated)
     if ranges := declared.shapeRange.sizeRanges:

@@ -104,7 +104,7 @@ def _value(value: Message, saved: SavedModel) -> str:
 def _layers(layers: Iterable[Message], names: _Names) -> Iterator[str]:
     for layer in layers:
         kind = layer.WhichOneof("layer") or "unset"
-        params = getattr(layer, kind, layer)
+        params: Message = getattr(layer, kind, layer)
         arguments = [names[name] for name in layer.input]
         networks = {
             field.name: value

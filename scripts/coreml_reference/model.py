@@ -34,6 +34,10 @@ class Model:
         if missing:
             raise UnsupportedOp(missing)
 
+    def example_inputs(self) -> dict[str, Array]:
+        """Inputs of the default shapes: fixed random values in [0, 1), so 0 for an integer."""
+        return self._interface.examples()
+
     def predict(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
         """Outputs by name. Raises ModelRefused or UnsupportedOp for what shows only at run time."""
         # Overflow and division by zero give inf and NaN in Core ML too, without a word.

@@ -1,6 +1,6 @@
 """A pytest plugin under which coremltools' own tests compare numbers on any platform.
 
-It does nothing unless `--coreml-reference` or `--coreml-runtime` is given.
+It does nothing unless one of its options is given.
 """
 
 import pytest
@@ -19,6 +19,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=["auto", "reference", "coreml", "both"],
         help="as --coreml-reference, with this runtime; 'both' lists where the two disagree",
     )
+    group.addoption(
+        "--coreml-sample",
+        type=int,
+        metavar="N",
+        help="run at most N cases of each test class, chosen by --coreml-sample-seed",
+    )
+    group.addoption(
+        "--coreml-sample-seed", type=int, default=0, metavar="SEED", help="the default is 0"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -27,3 +36,9 @@ def pytest_configure(config: pytest.Config) -> None:
         from coreml_reference.testing.hooks import NumericTests
 
         config.pluginmanager.register(NumericTests(runtime or "auto"))
+    if (size := config.getoption("coreml_sample")) is not None:
+        if size < 1:
+            raise pytest.UsageError(f"--coreml-sample must be 1 or more, not {size}")
+        from coreml_reference.testing.sampling import Sample
+
+        config.pluginmanager.register(Sample(size, config.getoption("coreml_sample_seed")))

@@ -64,7 +64,7 @@ OPERAND_TYPES = Rule(
 OPERAND_SHAPES = Rule("operand-shapes", "an op's operands must fit each other", "documented", _OPS)
 INDEX_RANGE = Rule(
     "index-range",
-    "an index must lie inside its axis, and from iOS 17 must not be negative",
+    "an index must lie inside its axis, and from iOS 17 a validated one must not be negative",
     "documented",
     f"{_OPS}/iOS17/scatter_gather.py",
 )

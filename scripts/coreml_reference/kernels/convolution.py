@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from coreml_reference.arrays import Array, Pads
+from coreml_reference.arrays import Array, Pads, last_axes
 from coreml_reference.kernels.padding import pad_constant
 from coreml_reference.kernels.windows import same_pads, spans, windows
 
@@ -25,7 +25,7 @@ def convolve(
     if isinstance(pads, str):
         pads = same_pads(x.shape[2:], reach, strides, lower=pads == "same_lower")
     patches = windows(pad_constant(x, pads, 0), reach, strides)
-    patches = patches[(..., *(slice(None, None, d) for d in dilations))]
+    patches = patches[last_axes(slice(None, None, d) for d in dilations)]
     sizes = patches.shape[2 : 2 + rank]
     patches = np.moveaxis(patches, range(2, 2 + rank), range(-rank, 0))
     columns = patches.reshape(len(x), groups, -1, prod(sizes))
@@ -61,5 +61,5 @@ def convolve_transposed(
     for tap in np.ndindex(*kernel):
         axes = zip(tap, dilations, starts, strides, strict=True)
         target = (slice(t * d, t * d + n, stride) for t, d, n, stride in axes)
-        result[(..., *target)] += taps[(slice(None), slice(None), *tap)]
-    return result[(..., *kept)]
+        result[last_axes(target)] += taps[(slice(None), slice(None), *tap)]
+    return result[last_axes(kept)]

@@ -1,12 +1,10 @@
 """Gather and scatter. Negative indices count from the end; none may lie outside its axis."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from coreml_reference import rules
-from coreml_reference.arrays import Array
+from coreml_reference.arrays import Array, Index
 
 _COMBINE: dict[str, np.ufunc] = {
     "add": np.add,
@@ -16,7 +14,6 @@ _COMBINE: dict[str, np.ufunc] = {
     "max": np.maximum,
     "min": np.minimum,
 }
-Index = tuple[Any, ...]
 
 
 def _checked(indices: Array, sizes: ArrayLike) -> Array:
@@ -36,7 +33,7 @@ def along_axis(x: Array, indices: Array, axis: int) -> Index:
     """Selects one element for each index, which replaces that coordinate of its own position."""
     if indices.ndim != x.ndim:
         raise ValueError(f"indices of rank {indices.ndim} for a tensor of rank {x.ndim}")
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = _checked(indices, x.shape[axis])
     return tuple(index)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from coreml_reference.arrays import Array, Pads
+from coreml_reference.arrays import Array, Pads, last_axes
 
 
 def slices(
@@ -34,7 +34,7 @@ def crop(x: Array, amounts: Pads) -> Array:
     axes = list(zip(x.shape[-len(amounts) :], amounts, strict=True))
     if any(min(pair) < 0 or sum(pair) > size for size, pair in axes):
         raise ValueError(f"cannot crop {list(amounts)} from shape {x.shape}")
-    return x[(..., *(slice(before, size - after) for size, (before, after) in axes))]
+    return x[last_axes(slice(before, size - after) for size, (before, after) in axes)]
 
 
 def concat(values: Sequence[Array], axis: int, *, interleave: bool = False) -> Array:
@@ -47,7 +47,7 @@ def concat(values: Sequence[Array], axis: int, *, interleave: bool = False) -> A
 
 def split(x: Array, axis: int, count: int, sizes: Sequence[int]) -> list[Array]:
     if not sizes:
-        return np.split(x, count, axis)
+        return np.array_split(x, count, axis)
     if sum(sizes) != x.shape[axis]:
         raise ValueError(f"sizes {list(sizes)} do not add up to {x.shape[axis]}")
     return np.split(x, np.cumsum(sizes)[:-1], axis)
@@ -87,7 +87,7 @@ def reverse_sequence(x: Array, lengths: Array, seq_axis: int, batch_axis: int) -
 
 def band_part(x: Array, lower: int, upper: int) -> Array:
     """Keep `lower` diagonals below the main one and `upper` above; all of them where negative."""
-    rows, columns = np.indices(x.shape[-2:], sparse=True)
+    rows, columns = np.arange(x.shape[-2])[:, None], np.arange(x.shape[-1])
     kept = ((lower < 0) | (rows - columns <= lower)) & ((upper < 0) | (columns - rows <= upper))
     return np.where(kept, x, x.dtype.type(0))
 
@@ -106,4 +106,4 @@ def space_to_depth(x: Array, block: int, *, channels_first: bool) -> Array:
     *batch, channels, height, width = x.shape
     cells = x.reshape(*batch, channels, height // block, block, width // block, block)
     cells = np.einsum("...chiwj->...cijhw" if channels_first else "...chiwj->...ijchw", cells)
-    return cells.reshape(*batch, -1, height // block, width // block)
+    return np.reshape(cells, (*batch, -1, height // block, width // block))

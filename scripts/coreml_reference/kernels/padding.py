@@ -3,7 +3,7 @@
 import numpy as np
 
 from coreml_reference import rules
-from coreml_reference.arrays import Array, Pads, Shape
+from coreml_reference.arrays import Array, Pads, Shape, last_axes
 from coreml_reference.errors import UnsupportedOp
 
 
@@ -46,5 +46,5 @@ def pad_constant(x: Array, pads: Pads, value: float) -> Array:
     lead = x.ndim - len(pads)
     axes = list(zip(x.shape[lead:], pads, strict=True))
     padded = np.full(x.shape[:lead] + tuple(n + sum(pair) for n, pair in axes), value, x.dtype)
-    padded[(..., *(slice(before, before + n) for n, (before, _) in axes))] = x
+    padded[last_axes(slice(before, before + n) for n, (before, _) in axes)] = x
     return padded

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from numpy.lib.stride_tricks import sliding_window_view
 
-from coreml_reference.arrays import Array, Pads
+from coreml_reference.arrays import Array, Pads, last_axes
 
 
 def spans(kernel: Sequence[int], dilations: Sequence[int]) -> list[int]:
@@ -27,6 +27,5 @@ def same_pads(
 def windows(x: Array, kernel: Sequence[int], strides: Sequence[int]) -> Array:
     """A view of shape (*leading axes, *window positions, *kernel)."""
     rank = len(kernel)
-    view = sliding_window_view(x, tuple(kernel), tuple(range(-rank, 0)))  # type: ignore[call-overload]
-    stepped: Array = view[(..., *(slice(None, None, s) for s in strides), *[slice(None)] * rank)]
-    return stepped
+    view = sliding_window_view(x, tuple(kernel), tuple(range(-rank, 0)))
+    return view[last_axes((slice(None, None, stride) for stride in strides), whole=rank)]

@@ -19,6 +19,8 @@ class Operation(NamedTuple):
     outputs: dict[str, TensorType]
     blocks: list["Block"]
     opset: int
+    # The input whose type an arithmetic op's result takes.
+    typed_like: str
 
 
 class Block(NamedTuple):
@@ -63,7 +65,7 @@ def _compute(op: Operation, values: dict[str, Array]) -> list[Array]:
     results = computed if isinstance(computed, list | tuple) else [computed]
     if not definition.arithmetic:
         return [np.asarray(result) for result in results]
-    dtype = values[op.inputs[definition.parameters[0]][0]].dtype
+    dtype = values[op.typed_like].dtype
     return [np.asarray(result).astype(dtype, copy=False) for result in results]
 
 

@@ -104,7 +104,11 @@ class _Reader:
         if op.type not in OPS:
             raise UnsupportedOp(op.type)
         self._check(op.type, inputs)
-        return Operation(op.type, OPS[op.type], inputs, outputs, blocks, self._opset)
+        typed_like = inputs[OPS[op.type].parameters[0]][0]
+        # From iOS 17 the constant operand of a matmul may have another type than the result.
+        if op.type == "matmul" and typed_like in self.constants:
+            typed_like = inputs["y"][0]
+        return Operation(op.type, OPS[op.type], inputs, outputs, blocks, self._opset, typed_like)
 
     def _check(self, op_type: str, inputs: Mapping[str, list[str]]) -> None:
         definition = OPS[op_type]

@@ -14,6 +14,7 @@ import pytest
 from coreml_reference import UnsupportedOp
 from coreml_reference.testing import upstream
 from coreml_reference.testing.observation import Observation
+from coreml_reference.testing.sampling import portable_id
 
 
 class NumericTests:
@@ -23,6 +24,7 @@ class NumericTests:
         self.current = Observation()
         self.frozen_modules = 0
         self.evidence: Counter[str] = Counter()
+        self.failures: Counter[str] = Counter()
         self.unsupported: Counter[str] = Counter()
         self.disagreements: list[str] = []
 
@@ -51,8 +53,7 @@ class NumericTests:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self.current = Observation()
         self.freeze_imports()
-        # Without the folders, which depend on pytest's rootdir.
-        seed = zlib.crc32(f"{item.path.name}::{item.nodeid.partition('::')[2]}".encode())
+        seed = zlib.crc32(portable_id(item).encode())
         random.seed(seed)
         np.random.seed(seed)
         if torch := sys.modules.get("torch"):
@@ -73,12 +74,21 @@ class NumericTests:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if (record := getattr(report, "coreml", None)) and not report.skipped:
             self.evidence[record["evidence"]] += 1
+            if report.failed:
+                self.failures[record["evidence"]] += 1
             self.unsupported.update(record["unsupported"])
             self.disagreements += [f"{report.nodeid}: {line}" for line in record["disagreements"]]
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         terminalreporter.section("Core ML evidence")
         terminalreporter.line(_tally(self.evidence) or "no test ran")
+        if self.failures:
+            terminalreporter.line(f"of these, failed: {_tally(self.failures)}")
+        if made := self.evidence.total() - self.evidence["none"]:
+            numbers = made - self.evidence["converted"]
+            terminalreporter.line(
+                f"{numbers} of {made} tests that made a model got numbers ({numbers / made:.1%})"
+            )
         if self.unsupported:
             terminalreporter.line(f"ops that the reference lacks: {_tally(self.unsupported)}")
         for line in self.disagreements:

@@ -67,9 +67,12 @@ class LoadedModel:
             seen.unsupported.update(ours.ops)
         outputs: Features
         if self.apple is None:
+            if isinstance(ours, ModelRefused):
+                # Upstream's tests match on these words of Core ML's.
+                raise ModelRefused(f"Error computing NN outputs: {ours}") from ours
             if isinstance(ours, Exception):
                 raise ours
-            outputs = ours
+            outputs = dict(ours)
         else:
             try:
                 outputs = self.apple.predict(inputs, state)

@@ -15,6 +15,8 @@ from coreml_reference.testing.tolerance import tightened
 MACOS_VERSION = (15, 0)
 MIL_UTILS = "coremltools.converters.mil.testing_utils"
 TORCH_UTILS = "coremltools.converters.mil.frontend.torch.test.testing_utils"
+# Where `_is_macos` stands between a test and its prediction.
+_ASK_IS_MACOS = ("coremltools.models.utils", "coremltools.models.model")
 
 
 def install(patch: pytest.MonkeyPatch, runtime: str, observe: Callable[[], Observation]) -> None:
@@ -40,6 +42,8 @@ def install(patch: pytest.MonkeyPatch, runtime: str, observe: Callable[[], Obser
         for name, module in list(sys.modules.items()):
             if name.startswith("coremltools.") and "_macos_version" in vars(module):
                 patch.setattr(module, "_macos_version", lambda: MACOS_VERSION)
+            if name in _ASK_IS_MACOS:
+                patch.setattr(module, "_is_macos", lambda: True, raising=False)
 
 
 def _add_export_frontend(patch: pytest.MonkeyPatch) -> None:

@@ -8,7 +8,11 @@ from coreml_reference.mil.ops import (  # noqa: F401
     elementwise,
     indexing,
     layout,
+    normalization,
     padding,
     pooling,
+    quantization,
+    recurrent,
     reductions,
+    resizing,
 )

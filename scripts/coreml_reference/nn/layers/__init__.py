@@ -7,7 +7,10 @@ from coreml_reference.nn.layers import (  # noqa: F401
     elementwise,
     indexing,
     layout,
+    normalization,
     padding,
     pooling,
+    recurrent,
     reductions,
+    resizing,
 )

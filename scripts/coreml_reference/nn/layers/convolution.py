@@ -73,6 +73,7 @@ def _batched_matmul(p: Message, x: Array, y: Array | None = None) -> Array:
     if y is None:
         matrix = _matrix(p, p.weightMatrixSecondDimension, p.weightMatrixFirstDimension)
         return _biased(p, x @ matrix.T, -1)
-    x = x.swapaxes(-1, -2) if p.transposeA and x.ndim > 1 else x
-    y = y.swapaxes(-1, -2) if p.transposeB and y.ndim > 1 else y
+    # Unlike NumPy and MIL, a vector counts as a matrix of one row or column in the result too.
+    x = x[None] if x.ndim == 1 else x.swapaxes(-1, -2) if p.transposeA else x
+    y = y[:, None] if y.ndim == 1 else y.swapaxes(-1, -2) if p.transposeB else y
     return np.asarray(x @ y)

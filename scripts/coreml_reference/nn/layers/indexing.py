@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from coreml_reference.arrays import Array, Message
+from coreml_reference.arrays import Array, Index, Message
 from coreml_reference.kernels.indexing import (
-    Index,
     along_axis,
     by_coordinates,
     gather,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from coreml_reference import rules
-from coreml_reference.arrays import Array, Message, ints
+from coreml_reference.arrays import Array, Message, ints, last_axes
 from coreml_reference.kernels import layout
 from coreml_reference.nn.parameters import choice
 from coreml_reference.nn.registry import layer, load_check
@@ -53,7 +53,7 @@ def _check_slice(p: Message) -> None:
 def _slice(p: Message, x: Array) -> Array:
     axis = _SLICE_AXES[choice(p, "axis")]
     rules.LAYER_RANK.require(x.ndim >= -axis, f"rank {x.ndim}, not {-axis} or more")
-    return x[(..., slice(p.startIndex, p.endIndex, p.stride), *[slice(None)] * (-axis - 1))]
+    return x[last_axes([slice(p.startIndex, p.endIndex, p.stride)], whole=-axis - 1)]
 
 
 @layer("sliceStatic")

@@ -1,0 +1,3 @@
+from coreml_reference.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,75 @@
+"""Resize or resample a tensor's last axes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from coreml_reference.arrays import Array, along
+from coreml_reference.errors import UnsupportedOp
+
+
+def scaled_sizes(x: Array, factors: Sequence[float]) -> list[int]:
+    """floor(size * factor) for the last two axes, in fp32 as the factors are stored."""
+    return [int(np.float32(f) * n) for n, f in zip(x.shape[-2:], factors, strict=True)]
+
+
+def _grid(old: int, new: int, mode: str) -> Array:
+    """Where each new element samples the old axis, by the names of MIL's sampling modes."""
+    steps = np.arange(new, dtype=np.float64)
+    if mode == "ALIGN_CORNERS" and new == 1:
+        points = steps + (old - 1) / 2
+    elif mode in ("ALIGN_CORNERS", "STRICT_ALIGN_CORNERS"):
+        points = steps * (old - 1) / max(new - 1, 1)
+    elif mode == "DEFAULT":
+        points = steps * old / new
+    elif mode == "OFFSET_CORNERS":
+        points = (steps + 0.5) * max(old - 1, 1) / new
+    elif mode == "UNALIGN_CORNERS":
+        points = (steps + 0.5) * old / new - 0.5
+    else:
+        raise UnsupportedOp(f"resize (sampling mode {mode})")
+    return np.clip(points, 0, old - 1)
+
+
+def linear(x: Array, sizes: Sequence[int], mode: str) -> Array:
+    for axis, size in enumerate(sizes, -len(sizes)):
+        points = _grid(x.shape[axis], size, mode)
+        low, high = (x.take(edge(points).astype(np.intp), axis) for edge in (np.floor, np.ceil))
+        x = low + (high - low) * along((points % 1).astype(np.float32), axis, x.ndim)
+    return x
+
+
+def nearest(x: Array, sizes: Sequence[int]) -> Array:
+    for axis, size in enumerate(sizes, -len(sizes)):
+        x = x.take(np.arange(size) * x.shape[axis] // size, axis)
+    return x
+
+
+def _folded(index: Array, size: int, padding: str) -> Array:
+    """The pixel that stands in for one outside the image."""
+    if padding == "reflection":
+        index = index % max(2 * size - 2, 1)
+        return np.asarray(np.minimum(index, 2 * size - 2 - index))
+    if padding == "symmetric":
+        index = index % (2 * size)
+        return np.asarray(np.minimum(index, 2 * size - 1 - index))
+    return np.clip(index, 0, size - 1)
+
+
+def sample(x: Array, points: Array, mode: str, padding: str, fill: float) -> Array:
+    """Images (batch, channels, height, width) at pixel `points` (batch, *grid, (column, row))."""
+    height, width = x.shape[2:]
+
+    def pixels(at: Array) -> Array:
+        columns, rows = np.moveaxis(at.astype(np.intp), -1, 0)
+        batch = np.arange(len(x))[:, None, None]
+        found = x[batch, :, _folded(rows, height, padding), _folded(columns, width, padding)]
+        inside = np.all((at >= 0) & (at < (width, height)), -1, keepdims=True)
+        return np.where(inside | (padding != "constant"), found, fill)
+
+    if mode == "nearest":
+        # Halves round away from zero, unlike in torch.
+        return np.moveaxis(pixels(np.trunc(points + np.copysign(0.5, points))), -1, 1)
+    corners = [np.floor(points) + offset for offset in np.ndindex(2, 2)]
+    blended = sum(pixels(c) * np.prod(1 - abs(points - c), -1, keepdims=True) for c in corners)
+    return np.moveaxis(np.asarray(blended), -1, 1)
