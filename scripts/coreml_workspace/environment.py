@@ -7,13 +7,14 @@ until there is something to do.
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
 import venv
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from coreml_workspace import files
@@ -71,12 +72,8 @@ def ensure(workspace: Workspace, group: str, torch: str | None = None) -> Conten
     if found and wanted.items() <= found.packages.items():
         return found
     with _changing(workspace) as found:
-        if missing := sorted(wanted.items() - found.packages.items()):
-            requirements = [f"{name}=={version}" for name, version in missing]
-            note(f"Installing into .work/venv: {' '.join(requirements)}")
-            # After a killed pip, a package can look installed and lack half its files.
-            _install(workspace, found, *requirements, *["--ignore-installed"] * found.installing)
-        found.packages.update(wanted)
+        if missing := dict(sorted(wanted.items() - found.packages.items())):
+            _install(workspace, found, missing)
         if default:
             found.torch = None if wanted["torch"] == default else wanted["torch"]
     return found
@@ -113,13 +110,19 @@ def _create(workspace: Workspace) -> Contents:
     return found
 
 
-def _install(workspace: Workspace, found: Contents, *arguments: str) -> None:
-    record(workspace, Contents(**{**asdict(found), "installing": True}))
+def _install(workspace: Workspace, found: Contents, packages: dict[str, str]) -> None:
+    requirements = [f"{name}=={version}" for name, version in packages.items()]
+    note(f"Installing into .work/venv: {' '.join(requirements)}")
+    # After a killed pip, a package can look installed and lack half its files.
+    repair = ["--ignore-installed"] if found.installing else []
+    safe = {name: version for name, version in found.packages.items() if name not in packages}
+    record(workspace, replace(found, packages=safe, installing=True))
     try:
-        pip(workspace, "install", *arguments)
+        pip(workspace, "install", *requirements, *repair)
     except WorkspaceError:
         record(workspace, found)  # pip ended by itself, and has undone its work
         raise
+    found.packages.update(packages)
     found.installing = False
 
 
@@ -138,7 +141,8 @@ def pip(workspace: Workspace, verb: str, *arguments: str | Path) -> None:
         )
     if status:
         output = log.read_text("utf-8", "replace").strip()
-        cause = [output.rpartition("\n")[2], *re.findall(r"^ERROR: (.*)", output, re.MULTILINE)][-1]
+        errors = re.findall(r"^ERROR: (?!ResolutionImpossible)(.*)", output, re.MULTILINE)
+        cause = errors[-1] if errors else output.rpartition("\n")[2]
         raise WorkspaceError(f"pip {verb} failed: {cause.rstrip('.')}; see {log}")
 
 
@@ -160,6 +164,6 @@ def link_patched_tree(workspace: Workspace, found: Contents, version: str) -> No
     texts[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in (*texts, f"{info}/RECORD"))
     if all((site / name).exists() for name in texts):
         return
-    if any(site.glob("coremltools-*.dist-info/RECORD")):
-        pip(workspace, "uninstall", "--yes", "coremltools")
+    for other in (site / "coremltools", *site.glob("coremltools-*.dist-info")):
+        shutil.rmtree(other, ignore_errors=True)  # the last pin's, or a release that pip put here
     files.write_together({site / name: text.encode() for name, text in texts.items()})

@@ -18,6 +18,10 @@ from coreml_workspace.workspace import Workspace
 _GENERATED = ("PKG-INFO", "setup.cfg", "coremltools.egg-info")
 
 
+class NotReleased(WorkspaceError):
+    """The index has no such file."""
+
+
 def sdist(workspace: Workspace, version: str, sha256: str | None) -> Path:
     """With no hash, whatever the index serves is taken: that is how `bump` learns the hash."""
     options = ("--no-binary=coremltools", "--no-build-isolation")
@@ -58,9 +62,13 @@ def _download(
                     f"{name} does not have the SHA-256 that workspace.toml gives, so it was not "
                     "used: check that file, and pip's index"
                 ) from None
+            if "No matching distribution" in str(error):
+                raise NotReleased(
+                    f"pip finds no {name}: check the version and the network ({error})"
+                ) from None
             raise
         if not Path(folder, name).exists():
-            raise WorkspaceError(f"coremltools {version} has no file {name}: check workspace.toml")
+            raise NotReleased(f"coremltools {version} has no file {name}: check the version")
         return Path(folder, name).replace(path)
 
 

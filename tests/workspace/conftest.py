@@ -1,0 +1,85 @@
+import os
+import shutil
+
+import pytest
+
+from sandbox import Sandbox
+
+AWKWARD_FOLDER = "my café [1]"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def person(tmp_path_factory):
+    """Git knows one person and nothing of this machine's settings, and pip has no index."""
+    settings = tmp_path_factory.mktemp("home") / "gitconfig"
+    settings.write_text(
+        "[user]\nname = Test Author\nemail = author@example.com\n[protocol.file]\nallow = always\n"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("GIT_", "NOX_"))]:
+            patch.delenv(name)
+        patch.setenv("GIT_CONFIG_GLOBAL", str(settings))
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        patch.setenv("PIP_CONFIG_FILE", os.devnull)
+        patch.setenv("PIP_NO_INDEX", "1")
+        yield
+
+
+@pytest.fixture(scope="session")
+def built_template(tmp_path_factory):
+    """Builds a workspace once for each choice of upstream's files and of slices."""
+    built = {}
+
+    def template(files=None, slices=None):
+        key = repr((files, slices))
+        if key not in built:
+            sandbox = Sandbox.create(tmp_path_factory.mktemp("template"), files, slices)
+            sandbox.run("build")
+            built[key] = sandbox
+        return built[key]
+
+    return template
+
+
+@pytest.fixture
+def make_sandbox(built_template, tmp_path):
+    """make_sandbox(files, slices): a built workspace with an empty series."""
+    return lambda *args, **kwargs: built_template(*args, **kwargs).copy(tmp_path / AWKWARD_FOLDER)
+
+
+@pytest.fixture(scope="session")
+def series_template(built_template, tmp_path_factory):
+    sandbox = built_template().copy(tmp_path_factory.mktemp("series") / "workspace")
+    test = "from coremltools import ops\n\n\ndef test_doubles():\n    assert ops.pad(1) == 2\n"
+    sandbox.commit(
+        "Fix pad\n\nIt must double.\n\nUpstream-Status: Pending",
+        {**sandbox.with_result("pad", "2 * x"), "coremltools/test/test_pad.py": test},
+        "--date=2024-01-01T10:00:00+01:00",
+    )
+    sandbox.commit(
+        "Fix conv\n\nDepends-On: fix-pad",
+        sandbox.with_result("conv", "pad(x)"),
+        "--date=2024-01-02T10:00:00+01:00",
+    )
+    sandbox.run("save")
+    sandbox.run("build")
+    return sandbox
+
+
+@pytest.fixture
+def sandbox(series_template, tmp_path):
+    """A built workspace whose series is fix-pad, then fix-conv, which depends on it."""
+    return series_template.copy(tmp_path / AWKWARD_FOLDER)
+
+
+@pytest.fixture
+def fresh_clone(tmp_path):
+    """fresh_clone(sandbox): another workspace, built from nothing but the first one's patches."""
+
+    def clone(original):
+        other = original.copy(tmp_path / "clone")
+        shutil.rmtree(other.patched)
+        other.run("build")
+        return other
+
+    return clone
