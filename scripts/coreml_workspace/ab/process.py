@@ -47,7 +47,7 @@ class Pytest:
         with log.open("ab") as output:
             self.process = subprocess.Popen(
                 _command(workspace, options, workers),
-                cwd=scratch,
+                cwd=workspace.work,
                 env=environment.variables()
                 | {
                     JOB_VARIABLE: str(scratch / "job"),
@@ -94,7 +94,7 @@ def _paths(workspace: Workspace, tree: Path, targets: list[str]) -> dict[str, st
 
 
 def _command(workspace: Workspace, options: Options, workers: int) -> list[str]:
-    command = [str(workspace.python), "-m", "coreml_workspace.ab.worker"]
+    command = [str(workspace.python), "-P", "-m", "coreml_workspace.ab.worker"]
     command += ["-p", "coreml_workspace.ab.worker.plugin", "-p", "coreml_reference.pytest_plugin"]
     command += ["-p", "no:cacheprovider", "-q", "--disable-warnings", "--tb=native", "-rN"]
     command += ["-c", os.devnull, f"--rootdir={workspace.root}", f"--confcutdir={workspace.root}"]

@@ -38,6 +38,8 @@ class Side:
         self.record = record
         self.log = workspace.report / f"{name}.log"
         self.pytest: Pytest | None = None
+        # The cases that the process has collected: after a crash, not all of them.
+        self.loaded: set[str] = set()
         self.busy = False
         self.ran = False
         self.progressed = False
@@ -49,6 +51,8 @@ class Side:
         return [case for case in self.record.cases or () if case not in self.record.attempts]
 
     def start(self, targets: list[str], cores: int) -> None:
+        if not self.loaded.issuperset(targets):
+            self.stop()
         self.busy = self.ran = True
         self.progressed = self.crashed = False
         if self.pytest:
@@ -75,9 +79,11 @@ class Side:
 
     def _take(self, kind: str, event: dict[str, Any]) -> None:
         record = self.record
-        if kind == "collected" and record.cases is None:
-            self.record = Record(**event, errors=record.errors)
-            self.progressed = True
+        if kind == "collected":
+            self.loaded = set(event["cases"])
+            if record.cases is None:
+                self.record = Record(**event, errors=record.errors)
+                self.progressed = True
         elif kind == "started":
             self.running[event["worker"]] = event["id"], time.monotonic()
         elif kind == "finished":
@@ -116,8 +122,9 @@ class Side:
         complete = self.progressed and not self.unrun() and status in ORDERLY_ENDS
         if not (self.crashed or complete or self.record.errors):
             lines = self.log.read_text(errors="replace").strip().splitlines() or [""]
+            cause = next((line for line in lines if line.startswith("ERROR: ")), lines[-1])
             self.record.errors.append(
-                f"pytest ended outside any test, with status {status}: {lines[-1][:300]} "
+                f"pytest ended outside any test, with status {status}: {cause[:300]} "
                 f"(see {self._log_name()})"
             )
         self.stop()

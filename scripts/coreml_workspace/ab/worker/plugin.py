@@ -48,7 +48,8 @@ class Side:
 
     def pytest_collection(self, session: pytest.Session) -> None:
         # Not on the command line, where xdist's controller would import their conftest, and torch.
-        session.config.args = list(self.job.paths.values())
+        # Relative, since pytest takes a "[" in the workspace's own path for a parameter.
+        session.config.args = [os.path.relpath(path) for path in self.job.paths.values()]
         if self.job.shortcuts:
             self.exports.install()
 
@@ -97,6 +98,7 @@ class Side:
     def pytest_collection_finish(self) -> None:
         gc.freeze()
         gc.enable()
+        os.chdir(Path(self.job.events).parent)  # what tests leave behind goes with that folder
         self.check_imports()
         self.emit(
             "collected",

@@ -1,0 +1,113 @@
+"""From a fault to a pull request."""
+
+import pytest
+
+from ab_sandbox import FILES, commit_fix, results, verdicts, with_test
+from coreml_workspace import stack
+from coreml_workspace.ab import each
+from sandbox import git
+
+NEEDS_PAD = {
+    "coremltools/test/test_conv.py": "from coremltools import ops\n"
+    "def test_conv_pads(): assert ops.conv(3) == 6\n"
+}
+MESSAGE = """\
+Fix pad
+
+`pad` does not <b>double</b>.
+
+Multiply by two.
+
+Upstream-Status: Pending
+Fixes: https://example.com/issues/1
+Overlaps: https://example.com/pull/2
+"""
+
+
+@pytest.fixture
+def ws(make_sandbox):
+    return make_sandbox(FILES)
+
+
+def test_the_contributors_loop(ws):
+    ws.edit(with_test(ws))
+    ws.run("test", "TestPad::test_doubles", status=1)
+    assert verdicts(ws) == {"test_doubles": "still-failing"}
+    ws.edit(ws.with_result("pad", "2 * x"))
+    ws.run("test", "TestPad::test_doubles")
+    assert verdicts(ws) == {"test_doubles": "fixed"}
+    ws.commit(MESSAGE, {})
+    ws.run("save")
+    ws.run("test", "--each", "fix-pad")
+    assert "git am --keep" in ws.run("pr", "fix-pad")
+
+    folder = ws.workspace.work / "pr" / "fix-pad"
+    body = (folder / "body.md").read_text()
+    assert (
+        "## Problem\n\n`pad` does not \\<b\\>double\\</b\\>.\n\n## Fix\n\nMultiply by two." in body
+    )
+    assert "| - | - | 0/1 | 1/1 | 1 | 0 |" in body
+    assert "Of the 5 other cases in the same classes, 5 pass and 0 regress." in body
+    assert "No number was compared" in body
+    assert "open pull request https://example.com/pull/2" in body
+
+    fork = ws.root.parent / "fork"
+    git(ws.root, "clone", "--branch", "pin", ws.patched, fork)
+    git(fork, "am", "--keep", folder / "fix-pad.patch")
+    assert git(fork, "rev-parse", "HEAD^{tree}") == ws.git("rev-parse", "HEAD^{tree}")
+    log = git(fork, "log", "-1", "--format=%an%n%B")
+    assert log.startswith("Test Author\nFix pad\n")
+    assert "Fixes https://example.com/issues/1" in log
+    assert "Upstream-Status" not in log
+
+
+def test_a_patch_must_name_what_it_depends_on(ws):
+    commit_fix(ws)
+    ws.commit("Fix conv", NEEDS_PAD | ws.with_result("conv", "pad(x) if x > 1 else x"))
+    ws.run("test", "--each", status=1)
+    assert [row["stands_alone"] for row in results(ws)["each"]] == [True, False]
+    ws.git("commit", "--amend", "-m", "Fix conv\n\nDepends-On: fix-pad", "--author=Other <o@x.org>")
+    ws.run("test", "--each")
+
+    ws.run("pr", "fix-conv")
+    log = ws.git("log", "--reverse", "--format=%an: %B", "pin..pr/fix-conv")
+    assert log.startswith("Test Author: Fix pad")
+    assert "Test Author: Fix conv\n\nCo-authored-by: Other <o@x.org>" in log
+
+
+def test_a_patch_needs_a_test_that_fails_without_it(ws):
+    passing = "    def test_{}(self): assert ops.pad(0) == 0\n"
+    ws.commit("Only tests", with_test(ws, passing.format("a")))
+    ws.commit("No test", ws.with_result("conv", "+x"))
+    idle = {"coremltools/test/test_idle.py": "def test_idle(): assert 1 + 1 == 2\n"}
+    ws.commit("Idle test", idle | ws.with_result("pool", "+x"))
+    ws.run("test", "--each", status=1)
+    assert results(ws)["problems"] == [
+        "no-test: it has no test: add one that fails without it",
+        f"idle-test: {each.PASSES_WITHOUT}",
+    ]
+    assert each.passes_without(ws.workspace, stack.commits(ws.workspace)) == ["idle-test"]
+
+
+def test_pr_refuses_missing_partial_stale_and_red_evidence(ws):
+    commit_fix(ws)
+    assert "run `test` first" in ws.refused("pr", "fix-pad")
+    ws.run("test", "TestPad::test_zero")
+    assert "left out tests of fix-pad" in ws.refused("pr", "fix-pad")
+    ws.run("test")
+    ws.edit(ws.with_result("pad", "3 * x"))
+    assert "edits that are in no patch" in ws.refused("pr", "fix-pad")
+    ws.git("commit", "--all", "--amend", "--no-edit")
+    assert "stale" in ws.refused("pr", "fix-pad")
+    ws.run("test", status=1)
+    assert "red" in ws.refused("pr", "fix-pad")
+    assert not (ws.workspace.work / "pr").exists()
+
+
+def test_pr_keeps_work_on_its_branch(ws):
+    commit_fix(ws)
+    ws.run("test")
+    ws.run("pr", "fix-pad")
+    ws.run("pr", "fix-pad")
+    ws.git("branch", "--force", "pr/fix-pad", "HEAD")
+    assert "has work of yours" in ws.refused("pr", "fix-pad")
