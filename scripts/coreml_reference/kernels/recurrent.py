@@ -42,6 +42,9 @@ def lstm(
 ) -> tuple[Array, Array]:
     """Gates are in the order input, forget, output, cell. Also returns the last cell state."""
     gate, candidate, output = activations
+    # For a packed sequence the converter makes zero states with too many rows, and upstream's
+    # TestLSTMWithPackedSequence shows that Core ML takes them.
+    h, c = (state if state.any() else state[: x.shape[1]] for state in (h, c))
     peep_i, peep_f, peep_o = (0, 0, 0) if peephole is None else np.split(peephole, 3)
     states = []
     for step in _steps(x, weights, reverse):

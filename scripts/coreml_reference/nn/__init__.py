@@ -1,1 +1,1 @@
-"""The neuralnetwork format: layers over fp32 tensors, none of rank 0."""
+"""The neuralnetwork format: layers over fp32 tensors."""

@@ -1,6 +1,6 @@
 """Check a neural network as Apple's validator does, and run its layers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -107,13 +107,15 @@ def _run(network: Iterable[Message], values: dict[str, Array]) -> None:
 
 
 def _compute(kind: str, params: Message, inputs: list[Array]) -> list[Array]:
+    definition = LAYERS[kind]
+    shaped: Callable[[Array], Array] = np.asarray if definition.rank0 else np.atleast_1d
     if inputs:
-        _check_rank(kind, inputs[0].ndim)
-    computed = LAYERS[kind].compute(params, *inputs)
+        _check_rank(kind, max(inputs[0].ndim, 1))
+    computed = definition.compute(params, *map(shaped, inputs))
     results = computed if isinstance(computed, list | tuple) else [computed]
     for result in results:
         rules.MAX_RANK.require(np.ndim(result) <= 5, f"rank {np.ndim(result)}")
-    return [np.atleast_1d(np.asarray(result, np.float32)) for result in results]
+    return [shaped(np.asarray(result, np.float32)) for result in results]
 
 
 def _loop(loop: Message, inputs: list[Array], values: dict[str, Array]) -> None:

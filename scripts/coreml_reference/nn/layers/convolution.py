@@ -45,7 +45,7 @@ def _convolution3d(p: Message, x: Array) -> Array:
     kernel, strides, dilations = (volume(p, part) for part in ("kernel", "stride", "dilation"))
     pads = "same" if choice(p, "paddingType") == "SAME" else volume_pads(p)
     if p.isDeconvolution:
-        weight = weights(p.weights, -1, p.inputChannels, *kernel).swapaxes(0, 1)
+        weight = weights(p.weights, p.inputChannels, -1, *kernel)
         result = convolve_transposed(x, weight, strides, dilations, pads, p.nGroups, p.outputShape)
     else:
         weight = weights(p.weights, p.outputChannels, -1, *kernel)

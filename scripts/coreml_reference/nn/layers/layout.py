@@ -12,7 +12,7 @@ _SLICE_AXES = {"CHANNEL_AXIS": -3, "HEIGHT_AXIS": -2, "WIDTH_AXIS": -1}
 
 layer("copy")(lambda p, x: x)
 layer("transpose")(lambda p, x: x.transpose(tuple(p.axes)))
-layer("expandDims")(lambda p, x: np.expand_dims(x, tuple(p.axes)))
+layer("expandDims", rank0=True)(lambda p, x: np.expand_dims(x, tuple(p.axes)))
 layer("squeeze")(lambda p, x: layout.squeeze(x, range(x.ndim) if p.squeezeAll else p.axes))
 layer("flattenTo2D")(lambda p, x: layout.flatten_to_2d(x, p.axis))
 layer("reshapeStatic")(lambda p, x: x.reshape(tuple(p.targetShape)))
@@ -56,14 +56,14 @@ def _slice(p: Message, x: Array) -> Array:
     return x[last_axes([slice(p.startIndex, p.endIndex, p.stride)], whole=-axis - 1)]
 
 
-@layer("sliceStatic")
+@layer("sliceStatic", rank0=True)
 def _slice_static(p: Message, x: Array) -> Array:
     return x[
         layout.slices(p.beginIds, p.endIds, p.strides, p.beginMasks, p.endMasks, p.squeezeMasks)
     ]
 
 
-@layer("sliceDynamic")
+@layer("sliceDynamic", rank0=True)
 def _slice_dynamic(p: Message, x: Array, begin: Array, *given: Array) -> Array:
     """Each further input takes the place of the next parameter."""
     stored = [p.endIds, p.strides, p.beginMasks, p.endMasks, p.squeezeMasks]

@@ -18,8 +18,9 @@ _DEFAULT_CLIP = 50.0
 
 
 def _state(p: Message, x: Array, given: Sequence[Array], position: int) -> Array:
-    shape = (x.shape[1], p.outputVectorSize)
-    return given[position].reshape(shape) if position < len(given) else np.zeros(shape, np.float32)
+    if position < len(given):
+        return given[position].reshape(-1, p.outputVectorSize)
+    return np.zeros((x.shape[1], p.outputVectorSize), np.float32)
 
 
 def _rank5(*results: Array) -> list[Array]:
