@@ -38,6 +38,7 @@ _SETTINGS = (
     "apply.ignoreWhitespace=no",
     "color.ui=false",
     "commit.gpgSign=false",
+    "diff.suppressBlankEmpty=false",
     "gc.auto=0",
     "i18n.commitEncoding=UTF-8",
     "i18n.logOutputEncoding=UTF-8",

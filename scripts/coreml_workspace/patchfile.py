@@ -1,5 +1,6 @@
 """Patch files: reading anyone's, and writing the series' own."""
 
+import os
 import re
 import tempfile
 from dataclasses import replace
@@ -87,5 +88,6 @@ def render(workspace: Workspace, commit_id: str) -> bytes:
         *("--zero-commit", "--full-index", "--src-prefix=a/", "--dst-prefix=b/", "--unified=3"),
         *("--no-signoff", "--no-numbered", "--no-cover-letter", "--no-thread", "--no-attach"),
         *("--no-notes", "--no-base", "--no-from", "--no-add-header", "--find-renames"),
+        *("--no-to", "--no-cc", "--diff-algorithm=myers", f"-O{os.devnull}"),
         commit_id,
     )

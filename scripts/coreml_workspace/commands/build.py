@@ -21,6 +21,7 @@ from coreml_workspace.output import count, note, say
 from coreml_workspace.state import State
 from coreml_workspace.workspace import Workspace
 
+_DECLINED = "use-sdist"  # a file that says: not the submodule, although it is checked out
 _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".h", ".hpp", ".m", ".mm", ".proto", "CMakeLists.txt")
 
 
@@ -71,6 +72,10 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
         building.rebuild(
             workspace, source, native, set_aside=args.set_aside, recheck_libraries=not libraries_fit
         )
+    if source == "submodule":
+        (workspace.work / _DECLINED).unlink(missing_ok=True)
+    elif submodule.is_checked_out(workspace):
+        (workspace.work / _DECLINED).touch()
     layout.refresh(workspace)
     _summarise(workspace, "Up to date" if current else "Built", venv.packages["torch"])
     return 0
@@ -78,12 +83,8 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
 
 def _choose(workspace: Workspace, old: State | None, args: argparse.Namespace) -> tuple[str, str]:
     checked_out = submodule.is_checked_out(workspace)
-    declined = workspace.work / "use-sdist"
-    if args.source == "submodule":
-        declined.unlink(missing_ok=True)
-    elif args.source == "sdist" and checked_out:
-        declined.touch()
-    source = args.source or ("submodule" if checked_out and not declined.exists() else "sdist")
+    declined = (workspace.work / _DECLINED).exists()
+    source = args.source or ("submodule" if checked_out and not declined else "sdist")
     native = "cmake" if source == "submodule" else "wheel"
     if old and old.origin.source == source:
         native = old.origin.native

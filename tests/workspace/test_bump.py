@@ -1,0 +1,104 @@
+import pytest
+
+import fake_upstream
+from coreml_workspace import config, stack, submodule
+from fake_upstream import OPS, function
+from sandbox import git, write
+
+NEW_COMMIT = "2" * 40
+BUMP = ("bump", "2.0", "--commit", NEW_COMMIT, "--no-test")
+
+
+def release(sandbox, pad="x", conv="x", files=None):
+    """Version 2.0, in which every line has moved."""
+    ops = '"""Ops."""\n\n\n' + function("pad", pad) + function("pool", "x") + function("conv", conv)
+    return fake_upstream.release(sandbox.downloads, "2.0", {OPS: ops, **(files or {})})
+
+
+def recorded(sandbox):
+    return sandbox.patches(), sandbox.sources(), sandbox.workspace.config.read_bytes()
+
+
+def test_pin_gitlink_and_trees_move_and_the_patches_keep_their_bytes(sandbox, fresh_clone):
+    git(sandbox.root, "init")
+    git(sandbox.root, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},upstream")
+    sdist, wheel = release(sandbox)
+    patches = sandbox.patches()
+    sandbox.run(*BUMP)
+    pin = config.load(sandbox.workspace).pin
+    assert (pin.version, pin.commit, pin.sdist) == ("2.0", NEW_COMMIT, sdist)
+    assert pin.wheels == {fake_upstream.TAG: wheel}
+    assert "# moved by bump" in sandbox.workspace.config.read_text()
+    assert submodule.gitlink(sandbox.workspace) == NEW_COMMIT
+    assert sandbox.patches() == patches
+    assert sandbox.sources()["libnative.so"] == b"machine code of 2.0"
+    assert b"2.0" in (sandbox.workspace.base / "coremltools/version.py").read_bytes()
+    assert fresh_clone(sandbox).sources() == sandbox.sources()
+    assert "Nothing to bump" in sandbox.run(*BUMP)
+
+
+def test_a_merged_patch_is_dropped_and_not_applied_to_a_look_alike(sandbox):
+    test = {"coremltools/test/test_pad.py": sandbox.sources()["test/test_pad.py"].decode()}
+    release(sandbox, pad="2 * x", files=test)
+    assert "upstream has fix-pad" in sandbox.run(*BUMP)
+    assert sandbox.patches().keys() == {"series", "fix-conv.patch"}
+    assert sandbox.sources()["ops.py"].count(b"2 * x") == 1
+    assert b"Depends-On" not in sandbox.patches()["fix-conv.patch"]
+
+
+@pytest.fixture
+def conflicted(sandbox):
+    release(sandbox, conv="-x")
+    before = recorded(sandbox)
+    output = sandbox.run(*BUMP, status=1)
+    assert f"fix-conv conflicts with the new pin in:\n  .work/bump/{OPS}" in output
+    assert recorded(sandbox) == before
+    return sandbox
+
+
+def resolve(sandbox):
+    folder = sandbox.workspace.work / "bump"
+    git(folder, "checkout", "HEAD", "--", OPS)
+    write(folder, sandbox.with_result("conv", "-pad(x)", folder))
+    git(folder, "add", OPS)
+
+
+def test_a_conflict_stops_until_it_is_resolved(conflicted, fresh_clone):
+    for verb in ("build", "save"):
+        assert "a bump is in progress" in conflicted.refused(verb)
+    git(conflicted.workspace.work / "bump", "add", OPS)
+    assert "still has a conflict" in conflicted.refused("bump", "--continue")
+    resolve(conflicted)
+    conflicted.run(*BUMP, status=1)  # asking again must not undo the resolution
+    assert "updated patches/fix-conv.patch" in conflicted.run("bump", "--continue", "--no-test")
+    assert b"return -pad(x)" in fresh_clone(conflicted).sources()["ops.py"]
+    assert stack.origin(conflicted.workspace).version == "2.0"
+
+
+def test_abort_changes_nothing_and_keeps_the_resolution(conflicted):
+    before = recorded(conflicted)
+    resolve(conflicted)
+    conflicted.run("bump", "--abort")
+    assert recorded(conflicted) == before
+    assert "Up to date" in conflicted.run("build")
+    assert "-pad(x)" in conflicted.git("log", "--patch", "--glob=refs/backup")
+
+
+def test_work_done_during_a_bump_is_not_overwritten(conflicted):
+    resolve(conflicted)
+    conflicted.edit(conflicted.with_result("pool", "1"))
+    assert "uncommitted edits" in conflicted.refused("bump", "--continue")
+
+
+def test_a_release_whose_libraries_fail_moves_nothing(sandbox):
+    release(sandbox, files={"coremltools/libmodelpackage.py": "raise ImportError"})
+    before = recorded(sandbox)
+    assert "libraries do not work" in sandbox.refused(*BUMP)
+    assert recorded(sandbox) == before
+
+
+def test_a_target_that_cannot_be_found_is_explained(sandbox):
+    assert "build --source submodule" in sandbox.refused("bump", "main")
+    assert "bump 2.0 --commit ID" in sandbox.refused("bump", "2.0")
+    assert "pip finds no coremltools-2.0.tar.gz" in sandbox.refused(*BUMP)
+    assert "Up to date" in sandbox.run("build")

@@ -1,0 +1,126 @@
+import codecs
+
+import pytest
+
+from coreml_workspace import patchfile, stack
+from fake_upstream import OPS
+from sandbox import write
+
+
+@pytest.fixture(scope="module")
+def pull_request(series_template, tmp_path_factory):
+    """Two commits by two authors, as .diff and .patch, and the sources that they give."""
+    fork = series_template.copy(tmp_path_factory.mktemp("fork") / "workspace")
+    fork.commit("Fix pool\n\nWhy.", fork.with_result("pool", "1"), "--author=A <a@example.com>")
+    fork.commit("Add é", {"coremltools/new.py": "é = 1\n"}, "--author=B <b@example.com>")
+    forms = {
+        "diff": fork.git("diff", "saved"),
+        "patch": fork.git("format-patch", "--stdout", "--cover-letter", "saved"),
+        "noprefix": fork.git("diff", "--no-prefix", "saved"),
+        "log": fork.git("log", "--patch", "--reverse", "saved.."),
+    }
+    return forms, fork.sources()
+
+
+SAVED_AS = {
+    "as is": str.encode,
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "crlf, no final newline": lambda text: text.rstrip("\n").replace("\n", "\r\n").encode(),
+    "bom": lambda text: codecs.BOM_UTF8 + text.encode(),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "no final newline": lambda text: text.rstrip("\n").encode(),
+    "pasted": lambda text: ("\n" + text.replace("\n \n", "\n\n") + "\n\n").encode(),
+}
+
+
+@pytest.mark.parametrize("form", ["diff", "patch", "noprefix", "log"])
+def test_every_way_of_saving_a_file_gives_the_same_tree(sandbox, pull_request, tmp_path, form):
+    forms, sources = pull_request
+    trees = {}
+    for way, save in SAVED_AS.items():
+        write(tmp_path, {"pr": save(forms[form])})
+        made = patchfile.apply_file(sandbox.workspace, tmp_path / "pr", "HEAD")
+        trees[way] = sandbox.git("rev-parse", f"{made[-1].id}^{{tree}}")
+    assert trees == dict.fromkeys(SAVED_AS, trees["as is"])
+    assert "Unsaved: nothing" in sandbox.run("status")
+    sandbox.run("import", tmp_path / "pr")
+    assert sandbox.sources() == sources
+
+
+def test_commits_become_one_patch_that_credits_everyone(sandbox, pull_request, fresh_clone):
+    write(sandbox.root, {"7.patch": pull_request[0]["patch"]})
+    sandbox.run("import", "7.patch")
+    patch = stack.commits(fresh_clone(sandbox).workspace)[-1]
+    assert (patch.slug, patch.author_email) == ("fix-pool", "a@example.com")
+    assert patch.message == "Fix pool\n\nWhy.\n\nAdd é\n\nCo-authored-by: B <b@example.com>"
+
+
+def test_a_bare_diff_is_the_persons_own(sandbox, pull_request):
+    write(sandbox.root, {"7.diff": pull_request[0]["diff"]})
+    assert "already has" in sandbox.refused("import", "7.diff", "--name", "fix-pad")
+    sandbox.run("import", "7.diff", "--name", "pool", "--subject", "Mend pooling")
+    patch = stack.commits(sandbox.workspace)[-1]
+    assert (patch.slug, patch.subject, patch.author_name) == ("pool", "Mend pooling", "Test Author")
+
+
+def test_importing_twice_does_not_patch_a_look_alike(make_sandbox):
+    sandbox = make_sandbox()
+    sandbox.edit(sandbox.with_result("pad", "1"))
+    write(sandbox.root, {"7.diff": sandbox.git("diff")})
+    assert "uncommitted edits" in sandbox.refused("import", "7.diff")
+    sandbox.git("checkout", ".")
+    sandbox.run("import", "7.diff")
+    once = sandbox.sources()
+    assert "already in the series" in sandbox.run("import", "7.diff")
+    assert sandbox.sources() == once
+
+
+def new_file(path, content="x", mode="100644"):
+    return (
+        f"diff --git a/{path} b/{path}\nnew file mode {mode}\n--- /dev/null\n+++ b/{path}\n"
+        f"@@ -0,0 +1 @@\n+{content}\n\\ No newline at end of file\n"
+    )
+
+
+def link(path, target):
+    return new_file(path, target, "120000")
+
+
+def test_what_reaches_outside_the_tree_is_refused(sandbox, tmp_path):
+    outside = tmp_path / "outside"
+    for diff in (
+        new_file("../outside"),
+        new_file("coremltools/../../outside"),
+        new_file(".git/hooks/pre-commit"),
+        new_file("coremltools/.GIT/config"),
+        f"--- /dev/null\n+++ {outside}\n@@ -0,0 +1 @@\n+x\n",
+        link("coremltools/up", "../.."),
+        link("coremltools/absolute", outside),
+        link("coremltools/hooks", "../.git/hooks"),
+        link("here", ".") + link("up", "here/.."),
+        link("here", "coremltools") + new_file("here/through.py"),
+    ):
+        write(tmp_path, {"bad.diff": diff})
+        assert "reaches outside the tree" in sandbox.refused("import", tmp_path / "bad.diff"), diff
+    assert not outside.exists()
+    write(tmp_path, {"good.diff": link("coremltools/test/ops.py", "../ops.py")})
+    sandbox.run("import", tmp_path / "good.diff")
+    assert sandbox.sources()["test/ops.py"] == sandbox.sources()["ops.py"]
+
+
+def test_a_file_that_is_no_patch_for_this_tree_is_refused(sandbox, tmp_path):
+    mail = f"From {'0' * 40} Mon Sep 17 00:00:00 2001\nSubject: x\n\n{new_file('x')}"
+    hunk = "@@ -1,2 +1,2 @@\n-a\n+b\n c\n"
+    for text, complaint in (
+        ("", "holds no diff"),
+        ("<!DOCTYPE html><html>", "holds no diff"),
+        (f"--- a/{OPS}\n+++ b/{OPS}\n{hunk}", f"{OPS}, hunk 1 (@@ -1,2 +1,2 @@)"),
+        (f"--- a/docs/x.md\n+++ b/docs/x.md\n{hunk}", "docs/x.md is not in the tree"),
+        (f"--- a/{OPS}\n+++ b/{OPS}\n@@ -1,9 +1,9 @@\n-a\n", "corrupt patch at line"),
+        (new_file(OPS), "already there"),
+        (mail * (patchfile.MAX_COMMITS + 1), "over the limit"),
+        (b"\n" * (patchfile.MAX_BYTES + 1), "larger than the limit of 16 MB"),
+    ):
+        write(tmp_path, {"bad.diff": text})
+        assert complaint in sandbox.refused("import", tmp_path / "bad.diff")
+    assert "is not a file" in sandbox.refused("import", tmp_path / "absent.diff")
