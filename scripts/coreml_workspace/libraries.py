@@ -58,4 +58,5 @@ def install(workspace: Workspace, native_id: str, tree: Path) -> None:
         original, copy = folder(workspace, native_id) / name, tree / name
         data = original.read_bytes()
         if not copy.is_file() or copy.read_bytes() != data:
+            files.remove_drafts(copy.parent)
             files.write_atomically(copy, data)

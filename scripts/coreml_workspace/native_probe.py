@@ -3,9 +3,8 @@
 import importlib
 import sys
 import tempfile
+from array import array
 from pathlib import Path
-
-import numpy as np
 
 
 def main(tree: Path) -> None:
@@ -18,7 +17,7 @@ def main(tree: Path) -> None:
         if not Path(str(module.__file__)).is_relative_to(tree):
             sys.exit(f"{module.__name__} came from {module.__file__}, not from {tree}")
 
-    values = np.arange(8, dtype=np.float32)
+    values = array("f", range(8))
     with tempfile.TemporaryDirectory() as folder:
         model, weights = Path(folder, "model.mlmodel"), Path(folder, "weight.bin")
         model.write_bytes(b"\x08\x06")  # a Model message that holds only its version

@@ -37,7 +37,7 @@ setup(
     "coremltools/libmilstoragepython.py": """\
 class _BlobStorageWriter:
     def __init__(self, path):
-        self.write_float_data = lambda values: values.tofile(path)
+        self.write_float_data = lambda values: open(path, "wb", 0).write(values)
 """,
     "coremltools/libmodelpackage.py": """\
 import os, shutil

@@ -5,20 +5,21 @@ usage: python interrupted.py kill|ctrl-c|full-disk N VERB ...
 
 import errno
 import os
+import re
 import signal
 import sys
 
 from coreml_workspace import cli
 
-CHANGING_VERBS = {"init", "update-ref", "checkout-index", "worktree", "cherry-pick", "clean"}
+CHANGING_VERBS = {"update-ref", "checkout-index", "cherry-pick"}
 
 
 def changes_the_disk(event, args):
     if event == "subprocess.Popen":
         return not CHANGING_VERBS.isdisjoint(map(str, args[1]))
     if event == "os.rename":
-        return "snapshot-index" not in str(args[1])
-    return event == "os.remove" and str(args[0]).endswith((".json", ".patch", ".py"))
+        return not re.search(r"snapshot-index|\.work/probe|\.incomplete/", str(args[1]))
+    return event == "os.remove" and re.search(r"/.*\.(json|patch|py)$", str(args[0]))
 
 
 def main(how, step, *words):

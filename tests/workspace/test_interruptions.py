@@ -112,9 +112,11 @@ def test_edits_made_after_a_kill_survive(sandbox):
 
 
 def test_patches_pulled_after_a_kill_survive(sandbox):
+    pulled = {**sandbox.patches(), "fix-pad.patch": b"Someone else's version"}
     kill_once_the_journal_is_written(sandbox, *save(sandbox))
-    write(sandbox.root, {"patches/fix-pad.patch": sandbox.patches()["fix-pad.patch"] + b"\n"})
-    assert "patches/ changed" in sandbox.refused("save")
+    write(sandbox.workspace.patches, pulled)
+    assert "patches/ changed" in sandbox.run("save", status=2)
+    assert sandbox.patches() == pulled
 
 
 @pytest.mark.parametrize("scenario", [save, bump])
