@@ -48,12 +48,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _check(path: Path) -> int:
+    stage = "load it"
     try:
         model = load(path)
         # Some rules depend on shapes, which a neural network shows only when it runs.
+        stage = "run it on random inputs"
         model.predict(model.example_inputs())
     except ModelRefused as error:
-        print(_one_line(f"{path}: Core ML would refuse it: {error}"))
+        print(_one_line(f"{path}: Core ML would refuse to {stage}: {error}"))
         return 1
     except UnsupportedOp as error:
         print(_one_line(f"{path}: not fully checked: {error}"))

@@ -51,8 +51,8 @@ class Interface:
             else:
                 rules.INPUT_NAMES.require(feature.isOptional, f"{name!r} is missing")
                 default = declared.WhichOneof("defaultOptionalValue")
-                value = np.full(declared.shape, getattr(declared, default) if default else 0)
-            rules.INPUT_TYPE.require(value.dtype.kind in "biuf", f"{name!r} is {value.dtype}")
+                value = np.full(declared.shape, getattr(declared, default) if default else 0, float)
+            rules.INPUT_TYPE.require(value.dtype in _DTYPES.values(), f"{name!r} is {value.dtype}")
             rules.INPUT_SHAPE.require(
                 _allows(declared, value.shape),
                 f"{name!r} has shape {value.shape}, not {_allowed_shapes(declared)}",

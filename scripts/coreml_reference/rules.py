@@ -112,9 +112,9 @@ INPUT_SHAPE = Rule(
 )
 INPUT_TYPE = Rule(
     "input-type",
-    "an input must be an array of real numbers",
+    "an input array must hold floats, int32 or int8",
     "documented",
-    "coremlpython/CoreMLPythonUtils.mm",
+    "coremlpython/CoreMLPythonArray.mm",
 )
 
 

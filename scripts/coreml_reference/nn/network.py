@@ -1,6 +1,8 @@
 """Check a neural network as Apple's validator does, and run its layers."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from inspect import signature
 
 import numpy as np
 
@@ -68,8 +70,11 @@ def _check(network: Iterable[Message], ranks: dict[str, int | None], missing: se
             rules.LAYER_PARAMETERS.require(kind, "it has no type")
             for name in layer.input:
                 rules.DEFINED_NAMES.require(name in ranks, f"nothing gives {name!r}")
-            if kind in LAYERS and layer.input and (rank := ranks[layer.input[0]]):
-                _check_rank(kind, rank)
+            if kind in LAYERS:
+                count = len(layer.input)
+                rules.LAYER_PARAMETERS.require(_takes(kind, count), f"it has {count} inputs")
+                if count and (rank := ranks[layer.input[0]]):
+                    _check_rank(kind, rank)
             with noting_unsupported(missing):
                 if kind in LOAD_CHECKS:
                     LOAD_CHECKS[kind](getattr(layer, kind))
@@ -80,6 +85,15 @@ def _check(network: Iterable[Message], ranks: dict[str, int | None], missing: se
         if kind not in LAYERS and not _subnetworks(layer):
             missing.add(kind)
         ranks.update(dict.fromkeys(layer.output))
+
+
+@cache
+def _takes(kind: str, input_count: int) -> bool:
+    try:
+        signature(LAYERS[kind].compute).bind("parameters", *range(input_count))
+    except TypeError:
+        return False
+    return True
 
 
 def _check_rank(kind: str, rank: int) -> None:
@@ -100,8 +114,7 @@ def _run(network: Iterable[Message], values: dict[str, Array]) -> None:
         else:
             try:
                 results = _compute(kind, getattr(layer, kind), inputs)
-                # A layer may leave its last results unnamed, such as a recurrent layer's state.
-                values.update(zip(layer.output, results[: len(layer.output)], strict=True))
+                values.update(zip(layer.output, results, strict=True))
             except (ModelRefused, ValueError, IndexError) as error:
                 raise ModelRefused(f"{kind} {layer.name!r}: {rules.as_refusal(error)}") from error
 

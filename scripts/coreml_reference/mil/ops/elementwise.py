@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from coreml_reference import rules
 from coreml_reference.arrays import Array
 from coreml_reference.kernels.elementwise import erf, mod
 from coreml_reference.mil.registry import BOOL, NUMBER, float_op, op
@@ -60,6 +61,7 @@ float_op("rsqrt")(lambda x, epsilon=1e-12: 1 / np.sqrt(x + epsilon))
 
 @op()
 def cast(x: Array, dtype: str) -> Array:
+    rules.OPERAND_TYPES.require(dtype in DTYPES, f"there is no type {dtype}")
     return x.astype(DTYPES[dtype])
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from coreml_reference import rules
 from coreml_reference.arrays import Array, Message
 from coreml_reference.kernels.elementwise import elu, gelu, leaky_relu, sigmoid, softplus
 from coreml_reference.nn.parameters import choice, weights
@@ -34,6 +35,7 @@ _ACTIVATIONS: dict[str, Callable[[Message, Array], Array]] = {
 @layer("activation")
 def activate(p: Message, x: Array) -> Array:
     kind = p.WhichOneof("NonlinearityType")
+    rules.LAYER_PARAMETERS.require(kind, "the activation is not set")
     return _ACTIVATIONS[kind](getattr(p, kind), x)
 
 
