@@ -50,6 +50,7 @@ def rebuild(
 def _require_no_loss(workspace: Workspace, old: State | None, set_aside: bool) -> bool:
     """Whether there is unsaved work, which the person has then agreed to set aside."""
     stack.require_at_rest(workspace)
+    repository.require_branch(workspace)
     unsaved = stack.unsaved(workspace, old)
     if unsaved and not set_aside:
         raise WorkspaceError(

@@ -41,8 +41,8 @@ def load(workspace: Workspace) -> Config:
         raise _invalid(f"not valid TOML: {error}") from None
     if document.get("format", FORMAT) != FORMAT:
         raise _invalid(
-            f"format is {document['format']!r}, and this version reads format {FORMAT}: "
-            "upgrade coreml-workspace"
+            f"format is {document['format']!r}, and this version reads only the number {FORMAT}: "
+            "correct it, or upgrade coreml-workspace"
         )
     _require_known(document, ("format", "pin", "slices"), "")
     return Config(_pin(_table(document, "pin")), _slices(_table(document, "slices")))

@@ -57,6 +57,19 @@ def head(workspace: Workspace) -> str | None:
     return resolve(workspace.patched, "HEAD")
 
 
+def is_on_branch(workspace: Workspace) -> bool:
+    return git(workspace.patched, "branch", "--show-current") == BRANCH
+
+
+def require_branch(workspace: Workspace) -> None:
+    """Any other branch is the person's own: it is neither moved nor taken for the series."""
+    if not is_on_branch(workspace):
+        raise WorkspaceError(
+            f".work/patched is not on the branch {BRANCH}: run `git switch {BRANCH}` there, or "
+            f"`git switch -C {BRANCH}` to make what is checked out the series"
+        )
+
+
 def operation_in_progress(workspace: Workspace) -> str | None:
     """The git command that the person is in the middle of."""
     folder = workspace.patched / ".git"

@@ -30,6 +30,7 @@ def commit(
 
     `replacing` is a commit of the working files, if they differ from HEAD and are to be replaced.
     """
+    repository.require_branch(workspace)
     head, old = repository.head(workspace), state.read(workspace)
     for superseded in {replacing or head, old and old.head} - {new.head}:
         if superseded:
@@ -78,6 +79,7 @@ def _store(workspace: Workspace, data: bytes) -> str:
 def _overtaken(workspace: Workspace, journal: dict[str, Any]) -> bool:
     return (
         repository.head(workspace) not in (journal["head"], journal["state"]["head"])
+        or not repository.is_on_branch(workspace)
         or repository.operation_in_progress(workspace) is not None
         or any(
             files.file_sha256(workspace.root / name) not in (change["before"], change["after"])

@@ -1,5 +1,6 @@
 import pytest
 
+import ab_sandbox
 import fake_upstream
 from coreml_workspace import config, stack, submodule
 from fake_upstream import OPS, function
@@ -44,6 +45,16 @@ def test_a_merged_patch_is_dropped_and_not_applied_to_a_look_alike(sandbox):
     assert sandbox.patches().keys() == {"series", "fix-conv.patch"}
     assert sandbox.sources()["ops.py"].count(b"2 * x") == 1
     assert b"Depends-On" not in sandbox.patches()["fix-conv.patch"]
+
+
+def test_a_patch_whose_fault_upstream_mended_another_way_is_named(make_sandbox):
+    sandbox = make_sandbox(ab_sandbox.FILES)
+    ab_sandbox.commit_fix(sandbox)
+    sandbox.run("save")
+    mended = fake_upstream.FILES[OPS] + "def pad(x):\n    return x + x\n"
+    fake_upstream.release(sandbox.downloads, "2.0", {**ab_sandbox.FILES, OPS: mended})
+    assert "The tests of fix-pad now pass without it" in sandbox.run(*BUMP[:-1])
+    assert "fix-pad.patch" in sandbox.patches()
 
 
 @pytest.fixture

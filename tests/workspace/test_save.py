@@ -109,10 +109,16 @@ def test_a_message_that_would_not_survive_is_refused(sandbox, message, complaint
 def test_an_empty_commit_and_a_merge_are_refused(sandbox):
     sandbox.commit("Nothing", {}, "--allow-empty")
     assert "changes no file" in sandbox.refused("save")
-    sandbox.git("checkout", "-b", "side", "pin")
+    sandbox.git("reset", "--hard", "pin")
     sandbox.commit("Side", {"side.py": ""})
     sandbox.git("merge", "saved")
     assert "is a merge" in sandbox.refused("save")
+
+
+def test_another_branch_is_neither_saved_nor_moved(sandbox):
+    sandbox.git("switch", "--create", "experiment", "HEAD^")
+    assert "git switch patched" in sandbox.refused("save")
+    assert "git switch patched" in sandbox.refused("build", "--set-aside")
 
 
 def test_amending_the_pin_is_refused_with_a_way_out_that_works(make_sandbox):

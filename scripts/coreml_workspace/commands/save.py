@@ -48,6 +48,7 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
 
 def _require_straight_line(workspace: Workspace, pin: str) -> None:
     repo = workspace.patched
+    repository.require_branch(workspace)
     if repository.unmerged(repo):
         raise WorkspaceError(".work/patched has a conflict: resolve it, `git add` and commit")
     if not is_ancestor(repo, pin, "HEAD"):
