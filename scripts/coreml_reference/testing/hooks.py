@@ -16,13 +16,15 @@ from coreml_reference.testing import upstream
 from coreml_reference.testing.observation import Observation
 from coreml_reference.testing.sampling import portable_id
 
+TESTS_BETWEEN_THAWS = 500
+
 
 class NumericTests:
     def __init__(self, runtime: str) -> None:
         self.runtime = runtime
         self.patch = pytest.MonkeyPatch()
         self.current = Observation()
-        self.frozen_modules = 0
+        self.tests_started = 0
         self.evidence: Counter[str] = Counter()
         self.failures: Counter[str] = Counter()
         self.unsupported: Counter[str] = Counter()
@@ -40,11 +42,14 @@ class NumericTests:
         name = yield
         return name and re.sub(r" at 0x[0-9a-f]+", "", name)
 
-    def freeze_imports(self) -> None:
-        # Every conversion ends in gc.collect(), which would walk all of torch's objects each time.
-        if len(sys.modules) != self.frozen_modules:
-            self.frozen_modules = len(sys.modules)
-            gc.freeze()
+    def freeze_heap(self) -> None:
+        # Every conversion ends in gc.collect(), which would walk all of torch's objects, and all
+        # that earlier exports left in its caches. A thaw now and then frees what has died since.
+        self.tests_started += 1
+        if self.tests_started % TESTS_BETWEEN_THAWS == 0:
+            gc.unfreeze()
+        gc.collect()
+        gc.freeze()
 
     def pytest_unconfigure(self) -> None:
         self.patch.undo()
@@ -52,7 +57,7 @@ class NumericTests:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self.current = Observation()
-        self.freeze_imports()
+        self.freeze_heap()
         seed = zlib.crc32(portable_id(item).encode())
         random.seed(seed)
         np.random.seed(seed)
