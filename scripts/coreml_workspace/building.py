@@ -53,9 +53,12 @@ def _require_no_loss(workspace: Workspace, old: State | None, set_aside: bool) -
     repository.require_branch(workspace)
     unsaved = stack.unsaved(workspace, old)
     if unsaved and not set_aside:
+        can_save = (
+            "commit and `save` first, or " if old and not stack.outdated(workspace, old) else ""
+        )
         raise WorkspaceError(
-            f"building would overwrite {unsaved} in .work/patched: run `build --set-aside`, which "
-            "keeps that work and says how to reapply it"
+            f"building would overwrite {unsaved} in .work/patched: {can_save}"
+            "run `build --set-aside`, which keeps that work and says how to reapply it"
         )
     return bool(unsaved)
 

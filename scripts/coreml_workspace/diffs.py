@@ -83,7 +83,7 @@ def _explain(error: GitError, diff: str, name: str) -> WorkspaceError:
         cause = f"{found[1]} is not in the tree (an sdist has only the Python package)"
     elif found := re.search(r"error: (.*): already exists in index", error.stderr):
         cause = f"it adds {found[1]}, which is already there"
-    elif found := re.search(r"error: (.*(patch|diff header).*)", error.stderr):
+    elif found := re.search(r"error: (.*\b(patch|patches|diff header)\b.*)", error.stderr):
         cause = found[1]
     else:
         return error

@@ -27,14 +27,16 @@ class Plan:
 
 def plan(workspace: Workspace, commits: Sequence[Commit]) -> Plan:
     built = state.require(workspace)
-    saved = {patch.id for patch in commit.read(workspace.patched, built.pin, built.head)}
+    saved = {slug: patch.id for slug, patch in stack.saved_commits(workspace, built).items()}
     _require_patches(commits)
     contents: dict[Path, bytes | None] = {}
     changes, patches = [], []
     for patch in commits:
         path = series.path_of(workspace, patch.slug)
-        listed = patch.slug in built.slugs
-        if listed and (patch.id in saved or _gives(workspace, patchfile.read(path), patch)):
+        listed = patch.slug in saved
+        if listed and (
+            patch.id == saved[patch.slug] or _gives(workspace, patchfile.read(path), patch)
+        ):
             text = path.read_bytes()
         elif path.exists() and not listed:
             raise WorkspaceError(f"patches/{path.name} exists outside the series: move it away")

@@ -22,6 +22,7 @@ __all__ = [
     "require_at_rest",
     "require_built",
     "require_saved",
+    "saved_commits",
     "snapshot",
     "unsaved",
     "with_dependencies",
@@ -106,15 +107,20 @@ def commits(workspace: Workspace) -> list[Commit]:
     """The commits of pin..HEAD, each with the slug that it has or that `save` would give it."""
     built = state.require(workspace)
     current = commit.read(workspace.patched, built.pin, "HEAD")
-    untouched = current and current[-1].id == built.head
-    saved = current if untouched else commit.read(workspace.patched, built.pin, built.head)
     slugs = _chosen_slugs(current)
-    _recognise(current, dict(zip(built.slugs, saved, strict=True)), slugs)
+    _recognise(current, saved_commits(workspace, built), slugs)
     for patch in current:
         if patch.id not in slugs:
             taken = [*slugs.values(), *series.unlisted(workspace)]
             slugs[patch.id] = commit.slug_for(patch.subject, taken)
     return [replace(patch, slug=slugs[patch.id]) for patch in current]
+
+
+def saved_commits(workspace: Workspace, built: State) -> dict[str, Commit]:
+    """The commit that each file of patches/ stands for, by slug."""
+    return dict(
+        zip(built.slugs, commit.read(workspace.patched, built.pin, built.head), strict=True)
+    )
 
 
 def _chosen_slugs(current: list[Commit]) -> dict[str, str]:

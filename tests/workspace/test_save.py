@@ -56,6 +56,15 @@ def test_a_trailer_renames_a_patch_and_is_not_stored(sandbox):
     assert sandbox.patches().keys() == {"series", "fix-pad.patch", "conv.patch"}
 
 
+def test_two_patches_can_swap_names(sandbox, fresh_clone):
+    sandbox.git("commit", "--amend", "--message", "Fix conv\n\nPatch-Name: fix-pad-2")
+    sandbox.run("save")
+    sandbox.git("commit", "--amend", "--message", "Fix conv\n\nPatch-Name: fix-pad")
+    sandbox.run("save")
+    assert sandbox.patches()["series"] == b"fix-pad-2.patch\nfix-pad.patch\n"
+    assert fresh_clone(sandbox).sources() == sandbox.sources()
+
+
 def test_reordering_and_dropping_keep_the_comments_of_the_series(sandbox):
     series = "# Ours\nfix-pad.patch  # first\n# Convolution\nfix-conv.patch\n"
     write(sandbox.root, {"patches/series": series})

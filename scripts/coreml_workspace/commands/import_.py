@@ -2,7 +2,7 @@
 
 It takes a pull request's .diff or .patch, and the output of `git diff` or `git format-patch`. One
 patch is one pull request, so several commits become one, which keeps every message and author.
-Importing runs none of the patch's code; testing it does.
+Read it first: it becomes part of .work/venv, and testing it runs its code.
 
 examples:
   coreml-workspace import 2701.patch

@@ -8,7 +8,7 @@ example:
 
 import argparse
 
-from coreml_workspace import commit, config, repository, series, stack, state
+from coreml_workspace import config, repository, series, stack, state
 from coreml_workspace.commit import Commit
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import git
@@ -44,7 +44,7 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
 
 
 def _show_patches(workspace: Workspace, built: State, commits: list[Commit]) -> None:
-    saved = {patch.id for patch in commit.read(workspace.patched, built.pin, built.head)}
+    saved = {patch.id for patch in stack.saved_commits(workspace, built).values()}
     rows = [
         (
             patch.slug,
