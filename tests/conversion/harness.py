@@ -91,6 +91,11 @@ class Case:
     def input_list(self):
         return [self.inputs] if isinstance(self.inputs, Input) else list(self.inputs)
 
+    def runs(self):
+        """The input tensors of each prediction."""
+        for run in range(max(len(spec.shapes()) for spec in self.input_list)):
+            yield [spec.tensor(run) for spec in self.input_list]
+
 
 def cases(by_id):
     """Parametrize `case` over a {test id: Case} mapping."""
@@ -107,6 +112,21 @@ def cells(*frontends, backends=BACKENDS):
 
 
 every_cell = cells(*FRONTENDS)
+
+
+def sampled_cells(*frontends):
+    """Like `cells` for costly cases: one backend for each frontend, unless SWEEP_CELLS=all."""
+    if os.environ.get("SWEEP_CELLS") == "all":
+        return cells(*frontends)
+    chosen = [
+        (name, ("neuralnetwork", "fp32") if name == "export" else ("mlprogram", "fp16"))
+        for name in frontends
+    ]
+    return pytest.mark.parametrize(
+        ("frontend", "decompose", "backend"),
+        [(*FRONTENDS[name], backend) for name, backend in chosen],
+        ids=["-".join([name, *backend]) for name, backend in chosen],
+    )
 
 
 def sweep_settings(examples):
@@ -156,8 +176,7 @@ def check(case, backend, frontend, decompose=False):
     """Assert torch's shapes, dtypes and values at every input size. Returns the MLModel."""
     mlmodel = convert(case, backend, frontend, decompose)
     description = mlmodel.get_spec().description
-    for run in range(max(len(spec.shapes()) for spec in case.input_list)):
-        tensors = [spec.tensor(run) for spec in case.input_list]
+    for tensors in case.runs():
         feed = {
             feature.name: tensor.to(torch.float32 if tensor.is_floating_point() else torch.int32)
             .contiguous()
@@ -179,6 +198,22 @@ def check_refused(case, backend, frontend, decompose=False, *, match):
     _capture(case, frontend, decompose)
     with pytest.raises((ValueError, NotImplementedError), match=match):
         convert(case, backend, frontend, decompose)
+
+
+def is_exportable(case, frontend, decompose):
+    """Whether torch's own capture of the model is right at every size.
+
+    torch.export may specialise on the example, say on the sign of a computed amount.
+    """
+    if frontend == TorchFrontend.TORCHSCRIPT or not any(s.flexible for s in case.input_list):
+        return True
+    try:
+        module = _capture(case, frontend, decompose).module()
+        for tensors in case.runs():
+            torch.testing.assert_close(module(*tensors), case.model(*tensors), equal_nan=True)
+    except Exception:  # torch has no common type for its guard and constraint errors
+        return False
+    return True
 
 
 def _shuffled(shape, dtype, seed):
