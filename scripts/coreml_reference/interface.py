@@ -34,6 +34,9 @@ class Interface:
         if others := kinds - {"multiArrayType"}:
             raise UnsupportedOp(f"{kind.removesuffix('Type')} feature" for kind in others)
 
+    def is_flexible(self) -> bool:
+        return any(f.multiArrayType.WhichOneof("ShapeFlexibility") for f in self.inputs.values())
+
     def examples(self) -> dict[str, Array]:
         random = np.random.default_rng(0)
         arrays = {name: feature.multiArrayType for name, feature in self.inputs.items()}

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from coreml_reference import rules
 from coreml_reference.arrays import Array
-from coreml_reference.errors import UnsupportedOp, noting_unsupported
+from coreml_reference.errors import ModelRefused, UnsupportedOp, noting_unsupported
 from coreml_reference.files import SavedModel
 from coreml_reference.interface import Interface
+from coreml_reference.kernels.layout import UnequalStack
 from coreml_reference.mil.program import Program
 from coreml_reference.nn.network import Network
 
@@ -33,6 +35,15 @@ class Model:
                 raise UnsupportedOp(f"{kind} model")
         if missing:
             raise UnsupportedOp(missing)
+        if "stack" in self._graph.op_types and self._interface.is_flexible():
+            self._check_default_shapes()
+
+    def _check_default_shapes(self) -> None:
+        try:
+            self.predict(self.example_inputs())
+        except (ModelRefused, UnsupportedOp) as error:
+            if isinstance(error.__cause__, UnequalStack):
+                raise rules.STACK_DEFAULT_SHAPES.broken(str(error.__cause__)) from None
 
     def example_inputs(self) -> dict[str, Array]:
         """Inputs of the default shapes: fixed random values in [0, 1), so 0 for an integer."""

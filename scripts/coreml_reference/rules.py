@@ -12,7 +12,7 @@ _VALIDATOR = "mlmodel/src/Validation/NeuralNetwork"
 
 @dataclass(frozen=True)
 class Rule:
-    """`documented`: in Apple's source, at the path given. `observed`: reported from a Mac."""
+    """`documented`: in Apple's source, at the path given. `observed`: seen by others on a Mac."""
 
     name: str
     statement: str
@@ -62,6 +62,12 @@ OPERAND_TYPES = Rule(
     "operand-types", "an op takes only the types in its definition", "documented", _OPS
 )
 OPERAND_SHAPES = Rule("operand-shapes", "an op's operands must fit each other", "documented", _OPS)
+STACK_DEFAULT_SHAPES = Rule(
+    "stack-default-shapes",
+    "stacked tensors must have one shape at the default input shapes too",
+    "observed",
+    "TestStack in coremltools/converters/mil/frontend/torch/test/test_torch_ops.py",
+)
 INDEX_RANGE = Rule(
     "index-range",
     "an index must lie inside its axis, and from iOS 17 a validated one must not be negative",

@@ -45,6 +45,16 @@ def concat(values: Sequence[Array], axis: int, *, interleave: bool = False) -> A
     return np.stack(values, axis % len(shape) + 1).reshape(shape)
 
 
+class UnequalStack(ValueError):
+    """The one mismatch that Core ML is known to look for at a model's default shapes."""
+
+
+def stack(values: Sequence[Array], axis: int) -> Array:
+    if len(shapes := {value.shape for value in values}) > 1:
+        raise UnequalStack(f"it stacks the shapes {sorted(shapes)}")
+    return np.stack(values, axis)
+
+
 def split(x: Array, axis: int, count: int, sizes: Sequence[int]) -> list[Array]:
     if not sizes:
         return np.array_split(x, count, axis)

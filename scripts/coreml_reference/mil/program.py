@@ -24,6 +24,7 @@ class Program:
         self._inputs = {value.name: reader.declare(value) for value in function.inputs}
         self._block = reader.block(function.block_specializations[function.opset])
         self._constants = reader.constants
+        self.op_types = {op.type for op in self._block.operations}
         for feature in saved.spec.description.output:
             rules.DEFINED_NAMES.require(
                 feature.name in self._block.outputs, f"nothing gives the output {feature.name!r}"

@@ -18,6 +18,7 @@ from coreml_reference.nn.registry import LAYERS, LOAD_CHECKS
 class Network:
     def __init__(self, network: Message, interface: Interface) -> None:
         self._layers = network.layers
+        self.op_types = {layer.WhichOneof("layer") for layer in self._layers}
         self._outputs = interface.outputs
         # The oldest models see every tensor as (sequence, batch, channels, height, width).
         self._rank5 = choice(network, "arrayInputShapeMapping") == "RANK5_ARRAY_MAPPING"

@@ -12,7 +12,7 @@ op("transpose")(lambda x, perm: x.transpose(ints(perm)))
 op("expand_dims")(lambda x, axes: np.expand_dims(x, ints(axes)))
 op("flatten2d")(lambda x, axis=1: layout.flatten_to_2d(x, int(axis)))
 op("reverse")(lambda x, axes=None: np.flip(x, None if axes is None else ints(axes)))
-op("stack", alike=("values",))(lambda values, axis: np.stack(values, int(axis)))
+op("stack", alike=("values",))(lambda values, axis: layout.stack(values, int(axis)))
 op("band_part")(lambda x, lower=-1, upper=-1: layout.band_part(x, lower, upper))
 op("depth_to_space", types=FLOAT)(
     lambda x, block_size: layout.depth_to_space(x, int(block_size), channels_first=False)

@@ -27,7 +27,7 @@ layer("reverse")(lambda p, x: np.flip(x, ints(np.flatnonzero(p.reverseDim))))
 layer("reverseSeq")(
     lambda p, x, lengths: layout.reverse_sequence(x, lengths, p.sequenceAxis, p.batchAxis)
 )
-layer("stack")(lambda p, *inputs: np.stack(inputs, p.axis))
+layer("stack")(lambda p, *inputs: layout.stack(inputs, p.axis))
 layer("concat", min_rank=3)(
     lambda p, *inputs: layout.concat(inputs, -5 if p.sequenceConcat else -3)
 )
