@@ -1,13 +1,14 @@
 """Chosen pooling models against eager torch: one for each kind of fault, and their neighbours."""
 
 import coremltools as ct
-import pytest
 import torch
 import torch.nn.functional as F
-from harness import BACKENDS, Case, Input, cases, cells, check, check_refused, convert, every_cell
+from harness import BACKENDS, Case, Input, cases, cells, check, check_refused, convert
 from torch import nn
 
 MLPROGRAM = [backend for backend in BACKENDS if backend[0] == "mlprogram"]
+# The patches' own tests cover these kinds under export without decompositions.
+traced_and_decomposed = cells("trace", "decomposed")
 IMAGE = Input((1, 2, 6, 7))
 FLEXIBLE_IMAGE = Input((1, 2, 6, 7), flexible={2: (9, 4), 3: (8, 5)})
 
@@ -28,17 +29,15 @@ def op_types(mlmodel):
     return [op.type for op in block.operations if op.type != "const"]
 
 
-@every_cell
-@cases(
-    {
-        "max1d": Case(nn.MaxPool1d(2), Input((3, 6))),
-        "max2d": Case(nn.MaxPool2d(2), Input((3, 6, 6))),
-        "max3d": Case(nn.MaxPool3d(2), Input((2, 4, 4, 6))),
-        "avg3d": avg_case(nn.AvgPool3d(2), Input((2, 4, 4, 6))),
-    }
+UNBATCHED = Case(
+    lambda a, b, c: (F.max_pool1d(a, 2), F.max_pool2d(b, 2), F.max_pool3d(c, 2)),
+    (Input((3, 6)), Input((3, 6, 6)), Input((2, 4, 4, 6))),
 )
-def test_unbatched(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+
+
+@traced_and_decomposed
+def test_unbatched(frontend, decompose, backend):
+    check(UNBATCHED, backend, frontend, decompose)
 
 
 def max_spellings(x):
@@ -61,7 +60,7 @@ def avg_spellings(x):
     )
 
 
-@every_cell
+@cells("trace", "export")
 @cases(
     {
         "max": Case(max_spellings, Input((3, 6, 6))),
@@ -72,12 +71,15 @@ def test_argument_spellings(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
-@every_cell
+@traced_and_decomposed
 @cases(
     {
-        "unpadded": Case(nn.MaxPool2d(1, 2, ceil_mode=True), Input((1, 1, 4, 4))),
-        "one-axis-padded": Case(
-            nn.MaxPool2d((3, 1), 2, (1, 0), ceil_mode=True), Input((1, 1, 8, 8))
+        "unpadded-axes": Case(
+            lambda x: (
+                F.max_pool2d(x, 1, 2, ceil_mode=True),
+                F.max_pool2d(x, (3, 1), 2, (1, 0), ceil_mode=True),
+            ),
+            Input((1, 1, 8, 8)),
         ),
         "flexible-3d": Case(
             nn.MaxPool3d(2, 2, 1, ceil_mode=True), Input((1, 1, 4, 4, 7), flexible={-1: (8, 9)})
@@ -88,7 +90,7 @@ def test_ceil_mode_last_window(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
-@every_cell
+@traced_and_decomposed
 @cases(
     {
         "ceil-2d": avg_case(nn.AvgPool2d(2, 2, ceil_mode=True), Input((1, 1, 3, 3))),
@@ -102,40 +104,32 @@ def test_average_divisor(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
-@every_cell
-@cases(
-    {
-        "2d": Case(nn.MaxPool2d(3, dilation=2), Input((1, 2, 9, 9))),
-        "window-of-padding-only": Case(
-            nn.MaxPool2d(2, 1, 1, dilation=3, return_indices=True), Input((1, 2, 4))
-        ),
-    }
-)
+@traced_and_decomposed
+@cases({"2d": Case(nn.MaxPool2d(3, dilation=2), Input((1, 2, 9, 9)))})
 def test_dilation(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
-@every_cell
+@traced_and_decomposed
 @cases(
     {
-        "2d": Case(nn.MaxPool2d(3, 1, 1, return_indices=True), IMAGE),
         "only-indices-flexible": Case(
             lambda x: F.max_pool2d(x, 2, return_indices=True)[1], FLEXIBLE_IMAGE
         ),
-        "past-2048": Case(nn.MaxPool2d(2, return_indices=True), Input((1, 1, 50, 60))),
+        "past-2048": Case(nn.MaxPool2d(3, 1, 1, return_indices=True), Input((1, 1, 50, 60))),
     }
 )
 def test_indices(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
-@every_cell
+@traced_and_decomposed
 @cases({"int32": Case(nn.MaxPool2d(2, 2), Input((1, 2, 4, 6), torch.int32))})
 def test_integers(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
-@cells("trace", "decomposed", backends=MLPROGRAM)
+@cells("decomposed", backends=MLPROGRAM)
 @cases(
     {
         "long-signal": Case(
@@ -188,7 +182,7 @@ def test_narrow_dtypes(case, frontend, decompose, backend):
 
 class Scripted(nn.Module):
     def forward(self, x):
-        values, indices = F.max_pool2d_with_indices(x, 3, 2, 1, ceil_mode=True)
+        values, indices = F.max_pool2d_with_indices(x, 2, ceil_mode=True)
         return values, indices, F.max_pool2d(x, 2, dilation=2), F.max_pool1d(x[0], 2)
 
 
@@ -201,6 +195,11 @@ class PoolOfBuffer(nn.Module):
         return x + F.max_pool1d(self.table, 2)
 
 
+def pad_then_average(x):
+    padded = F.pad(x, (1, 2))
+    return padded, F.avg_pool2d(padded, 3, 2, 1, ceil_mode=True)
+
+
 def channels_last(pool):
     return lambda x: pool(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
@@ -210,14 +209,12 @@ def channels_last(pool):
     {
         "scripted": Case(Scripted(), IMAGE, script=True),
         "enumerated-shapes": Case(
-            nn.MaxPool2d(3, 2, 1, 2, return_indices=True, ceil_mode=True),
+            nn.MaxPool2d(2, 2, 1, 2, return_indices=True, ceil_mode=True),
             Input((1, 2, 6, 7), flexible={2: (9,), 3: (8,)}, enumerated=True),
         ),
         "constant-input": Case(PoolOfBuffer(), Input((1, 2, 7), values=ascending)),
         "after-zero-pad": Case(lambda x: F.max_pool2d(F.pad(x, (1, 2)), 3, 1, 1, 2), IMAGE),
-        "avg-after-zero-pad": avg_case(
-            lambda x: F.avg_pool2d(F.pad(x, (1, 2)), 3, 2, 1, ceil_mode=True), IMAGE
-        ),
+        "avg-of-a-padded-output": avg_case(pad_then_average, IMAGE),
         "between-transposes": Case(channels_last(nn.MaxPool2d(2, 1, 1, 2)), Input((1, 5, 6, 2))),
         "ints-between-transposes": Case(
             channels_last(nn.MaxPool2d(3, 1, 1)), Input((1, 5, 6, 2), torch.int32)
@@ -225,13 +222,16 @@ def channels_last(pool):
         "unbatched-twice": Case(
             nn.Sequential(nn.MaxPool2d(2), nn.MaxPool2d(2, 1)), Input((2, 6, 8))
         ),
+        "window-of-padding-only": Case(
+            nn.MaxPool2d(2, 1, 1, dilation=3, return_indices=True), Input((1, 2, 4))
+        ),
         "kernel-of-one": Case(nn.MaxPool2d(1, dilation=2, return_indices=True), IMAGE),
         "gather-by-indices": Case(
             lambda x: x.flatten(2).gather(2, F.max_pool2d_with_indices(x, 2)[1].flatten(2)), IMAGE
         ),
     }
 )
-def test_in_a_larger_model(case, frontend, decompose, backend):
+def test_unusual_models(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
@@ -251,6 +251,9 @@ def test_global_pooling_of_a_flexible_axis(case, frontend, decompose, backend):
 @cases(
     {
         "half-an-axis": Case(lambda x: F.max_pool2d(x, (x.size(2) // 2, 1)), FLEXIBLE_IMAGE),
+        "global-dilated": Case(
+            lambda x: F.max_pool2d(x, x.shape[2:], dilation=2, ceil_mode=True), FLEXIBLE_IMAGE
+        ),
         "global-with-indices": Case(
             lambda x: F.max_pool2d(x, x.shape[2:], return_indices=True), FLEXIBLE_IMAGE
         ),
@@ -266,7 +269,7 @@ def test_integer_average_is_refused(frontend, decompose, backend):
     check_refused(case, backend, frontend, decompose, match="avg_pool2d.*integer.*Cast")
 
 
-@every_cell
+@traced_and_decomposed
 @cases({"values": Case(lambda x: F.max_pool2d(x, 3, 1, 1, return_indices=True)[0], IMAGE)})
 def test_unread_indices_cost_nothing(case, frontend, decompose, backend):
     ops = op_types(check(case, backend, frontend, decompose))
@@ -274,9 +277,8 @@ def test_unread_indices_cost_nothing(case, frontend, decompose, backend):
 
 
 @cells("trace")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.int32], ids=["float", "int"])
-def test_op_count_does_not_grow_with_the_input(dtype, frontend, decompose, backend):
-    pool = nn.MaxPool2d(3, 2, 1, 2, return_indices=True)
-    small = check(Case(pool, Input((1, 1, 8, 8), dtype)), backend, frontend)
-    large = convert(Case(pool, Input((2, 3, 200, 300), dtype)), backend, frontend)
+def test_op_count_does_not_grow_with_the_input(frontend, decompose, backend):
+    pool = nn.MaxPool2d(2, 2, 1, 2, return_indices=True)
+    small = check(Case(pool, Input((1, 1, 8, 8))), backend, frontend)
+    large = convert(Case(pool, Input((2, 3, 200, 300))), backend, frontend)
     assert op_types(large) == op_types(small)

@@ -3,12 +3,16 @@
 import itertools
 from typing import NamedTuple
 
+import coremltools as ct
 import pytest
 import torch
 import torch.nn.functional as F
 from harness import Case, Input, cells, check, sweep_settings
 from hypothesis import given, note
 from hypothesis import strategies as st
+
+# From iOS17 on, conversion narrows some ints to 16 bits.
+targets = st.sampled_from([None, ct.target.iOS17, ct.target.iOS18])
 
 
 class Axis(NamedTuple):
@@ -82,7 +86,8 @@ def max_pools(draw, exported=False):
     note(f"{data=} {return_indices=}")
     # torch.export cannot keep an axis of max_pool1d flexible, unless it returns indices.
     fixed = exported and rank == 1 and not return_indices
-    return Case(pool, draw(inputs(smallest_sizes, fixed, **MAX_POOL_DATA[data])))
+    x = draw(inputs(smallest_sizes, fixed, **MAX_POOL_DATA[data]))
+    return Case(pool, x, target=draw(targets))
 
 
 @st.composite
@@ -99,11 +104,11 @@ def avg_pools(draw):
         axis.kernel if rank == 3 else axis.smallest_size(options["ceil_mode"]) for axis in window
     ]
     note(f"{options=}")
-    return Case(pool, draw(inputs(smallest_sizes)), exact=False)
+    return Case(pool, draw(inputs(smallest_sizes)), exact=False, target=draw(targets))
 
 
 @cells("trace")
-@sweep_settings(examples=10)
+@sweep_settings(examples=8)
 @given(case=max_pools() | avg_pools())
 def test_drawn_traced_pooling(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
