@@ -3,8 +3,9 @@
 import coremltools as ct
 import torch
 import torch.nn.functional as F
-from harness import BACKENDS, Case, Input, cases, cells, check, check_refused, convert
 from torch import nn
+
+from harness import BACKENDS, Case, Input, cases, cells, check, check_refused, convert
 
 MLPROGRAM = [backend for backend in BACKENDS if backend[0] == "mlprogram"]
 # The patches' own tests cover these kinds under export without decompositions.

@@ -7,9 +7,10 @@ import coremltools as ct
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import Case, Input, cells, check, sweep_settings
 from hypothesis import given, note
 from hypothesis import strategies as st
+
+from harness import Case, Input, cells, check, sweep_settings
 
 # From iOS17 on, conversion narrows some ints to 16 bits.
 targets = st.sampled_from([None, ct.target.iOS17, ct.target.iOS18])
