@@ -1,7 +1,16 @@
 """What one test did with Core ML models."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Prediction(NamedTuple):
+    """One call of a model's `predict`, and how to make another."""
+
+    inputs: dict[str, Any]
+    outputs: dict[str, Any]
+    predict: Callable[[dict[str, Any]], dict[str, Any]]
 
 
 @dataclass
@@ -10,8 +19,7 @@ class Observation:
     unsupported: set[str] = field(default_factory=set)
     disagreements: list[str] = field(default_factory=list)
     runtime: str | None = None
-    # Each array that a runtime returned, with the largest magnitude among its inputs.
-    predictions: list[tuple[Any, float]] = field(default_factory=list)
+    predictions: list[Prediction] = field(default_factory=list)
 
     @property
     def evidence(self) -> str:

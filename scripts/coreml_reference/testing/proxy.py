@@ -7,8 +7,8 @@ import numpy as np
 
 import coreml_reference
 from coreml_reference import ModelRefused, UnsupportedOp
-from coreml_reference.testing.observation import Observation
-from coreml_reference.testing.tolerance import fp16_tolerance, magnitude
+from coreml_reference.testing.observation import Observation, Prediction
+from coreml_reference.testing.tolerance import fp16_tolerance
 
 Features = dict[str, Any]
 NEWEST_SPECIFICATION = 10
@@ -81,9 +81,15 @@ class LoadedModel:
                 raise
             seen.disagreements += _disagreements(outputs, ours)
         seen.runtime = "reference" if self.apple is None else "coreml"
-        scale = max(map(magnitude, inputs.values()), default=0.0)
-        seen.predictions += [(output, scale) for output in outputs.values()]
+        # A prediction that changes a state cannot be repeated.
+        if state is None:
+            seen.predictions.append(Prediction(dict(inputs), outputs, self._predict_unobserved))
         return outputs
+
+    def _predict_unobserved(self, inputs: Features) -> Features:
+        if self.apple is None:
+            return dict(self.reference.predict(inputs))
+        return dict(self.apple.predict(inputs, None))
 
     def batchPredict(self, batch: list[Features]) -> list[Features]:
         return [self.predict(inputs) for inputs in batch]

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pytest
 
-from coreml_reference.testing.observation import Observation
+from coreml_reference.testing.observation import Observation, Prediction
 
 # Upstream's (atol, rtol) for fp16. A test that asks for more has its own reason, and keeps it.
 UPSTREAM_FP16 = (0.5, 0.05)
 # fp16 rounds to one part in 2**11; this leaves room for 16 such errors to add up.
 RELATIVE_ERROR = 2.0**-7
+FP16_STEP = 2.0**-10
+SENSITIVITY_PROBES = 8
 
 
 def magnitude(values: Any) -> float:
@@ -30,18 +32,56 @@ def fp16_tolerance(expected: Any, input_magnitude: float) -> float:
     return RELATIVE_ERROR * max(magnitude(expected), input_magnitude)
 
 
+def _sensitivity(prediction: Prediction, name: str) -> Any:
+    """How far each element of an output moves when the inputs move by one step of fp16.
+
+    Normalising two nearly equal values, for one, magnifies their rounding a hundredfold.
+    """
+    random = np.random.default_rng(0)
+
+    def nudged(values: Any) -> Any:
+        if not isinstance(values, np.ndarray) or values.dtype.kind != "f":
+            return values
+        # Whole numbers may be sizes or indices, which upstream feeds as floats.
+        signs = random.choice([-1, 1], values.shape) * (values != np.round(values))
+        return (values * (1 + FP16_STEP * signs)).astype(values.dtype)
+
+    output = prediction.outputs[name]
+    moves = np.zeros(output.shape)
+    for _ in range(SENSITIVITY_PROBES):
+        other = prediction.predict({k: nudged(v) for k, v in prediction.inputs.items()})[name]
+        if other.shape == output.shape:
+            moves = np.fmax(moves, np.abs(np.nan_to_num(other) - np.nan_to_num(output)))
+    return moves
+
+
+def _check_tightly(prediction: Prediction, name: str, desired: Any) -> None:
+    __tracebackhide__ = True
+    actual = prediction.outputs[name]
+    allowed = fp16_tolerance(desired, max(map(magnitude, prediction.inputs.values()), default=0.0))
+    off = ~np.isclose(actual, desired, 0, allowed, equal_nan=True)
+    if off.any() and np.asarray(desired).dtype.kind == "f":
+        # The model's own ops round too, so the inputs' share is doubled.
+        off &= ~np.isclose(actual, desired, 0, allowed + 2 * _sensitivity(prediction, name))
+    if off.any():
+        given, wanted = (np.broadcast_to(values, off.shape)[off] for values in (actual, desired))
+        # Not an AssertionError, which `compare_backend` would catch and judge loosely.
+        pytest.fail(
+            f"further off than fp16 explains: {off.sum()} of {off.size} elements, by more than "
+            f"{allowed:.3g}; the first is {given[0]!s}, not {wanted[0]!s}"
+        )
+
+
 def tightened(
     assert_allclose: Callable[..., None], observe: Callable[[], Observation]
 ) -> Callable[..., None]:
     def check(actual: Any, desired: Any, *args: Any, **options: Any) -> None:
         __tracebackhide__ = True
         assert_allclose(actual, desired, *args, **options)
-        scales = [scale for output, scale in observe().predictions if output is actual]
-        if scales and (options.get("atol"), options.get("rtol")) == UPSTREAM_FP16:
-            try:
-                assert_allclose(actual, desired, rtol=0, atol=fp16_tolerance(desired, scales[0]))
-            except AssertionError as error:
-                # Not an AssertionError, which `compare_backend` would catch and judge loosely.
-                pytest.fail(f"further off than fp16 explains: {error}")
+        if (options.get("atol"), options.get("rtol")) == UPSTREAM_FP16:
+            for prediction in observe().predictions:
+                for name, output in prediction.outputs.items():
+                    if output is actual:
+                        _check_tightly(prediction, name, desired)
 
     return check
