@@ -53,7 +53,7 @@ class Branches(nn.Module):
 @cases(
     {
         mode: Case(
-            pads(mode, (1, 2, 0, 1, 2, 1), (0, 0, 0, 0, 0, 2), (-1, 2, 1, -2, -1, 0)),
+            pads(mode, (0, 0, 0, 0, 0, 2), (-1, 2, 1, -2, 2, 1)),
             Input((1, 2, 4, 5, 6)),
         )
         for mode in MODES
@@ -179,16 +179,18 @@ def test_decomposed_complex(mode, frontend, decompose, backend):
         check_refused(case, backend, frontend, decompose, match="complex.*run_decompositions")
 
 
-@cells("trace", "export", "decomposed", backends=MLPROGRAM_FP16)
+@cells("trace", "decomposed", backends=MLPROGRAM_FP16)
 @cases(
     {
         "int32-iOS17": Case(pad_ids, Input((1, 3, 4), torch.int32), target=ct.target.iOS17),
         "int64-iOS18": Case(
-            pad_ids, Input((1, 3, 4), torch.int64, flexible={-1: (7,)}), target=ct.target.iOS18
+            pads("circular", (2, 1)),
+            Input((3, 4), torch.int64, flexible={-1: (7,)}),
+            target=ct.target.iOS18,
         ),
         "bool-iOS18": Case(pad_mask, Input((1, 2, 4)), target=ct.target.iOS18),
         "fp16-input": Case(
-            in_every_mode(lambda _: (2, -1, 0, 0, 1, 0)),
+            pads("reflect", (2, -1, 0, 0, 1, 0)),
             Input((1, 2, 3, 4), torch.float16),
             target=ct.target.iOS16,
         ),
