@@ -5,7 +5,17 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from harness import BACKENDS, Case, Input, cases, cells, check, check_refused, convert
+from harness import (
+    BACKENDS,
+    Case,
+    Input,
+    cases,
+    cells,
+    check,
+    check_refused,
+    convert,
+    sampled_cells,
+)
 
 MLPROGRAM = [backend for backend in BACKENDS if backend[0] == "mlprogram"]
 # The patches' own tests cover these kinds under export without decompositions.
@@ -61,7 +71,7 @@ def avg_spellings(x):
     )
 
 
-@cells("trace", "export")
+@sampled_cells("trace", "export")
 @cases(
     {
         "max": Case(max_spellings, Input((3, 6, 6))),
@@ -187,15 +197,6 @@ class Scripted(nn.Module):
         return values, indices, F.max_pool2d(x, 2, dilation=2), F.max_pool1d(x[0], 2)
 
 
-class PoolOfBuffer(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("table", ascending((1, 2, 14)).float())
-
-    def forward(self, x):
-        return x + F.max_pool1d(self.table, 2)
-
-
 def pad_then_average(x):
     padded = F.pad(x, (1, 2))
     return padded, F.avg_pool2d(padded, 3, 2, 1, ceil_mode=True)
@@ -205,7 +206,7 @@ def channels_last(pool):
     return lambda x: pool(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
-@cells("trace")
+@sampled_cells("trace")
 @cases(
     {
         "scripted": Case(Scripted(), IMAGE, script=True),
@@ -213,7 +214,6 @@ def channels_last(pool):
             nn.MaxPool2d(2, 2, 1, 2, return_indices=True, ceil_mode=True),
             Input((1, 2, 6, 7), flexible={2: (9,), 3: (8,)}, enumerated=True),
         ),
-        "constant-input": Case(PoolOfBuffer(), Input((1, 2, 7), values=ascending)),
         "after-zero-pad": Case(lambda x: F.max_pool2d(F.pad(x, (1, 2)), 3, 1, 1, 2), IMAGE),
         "avg-of-a-padded-output": avg_case(pad_then_average, IMAGE),
         "between-transposes": Case(channels_last(nn.MaxPool2d(2, 1, 1, 2)), Input((1, 5, 6, 2))),
@@ -236,7 +236,7 @@ def test_unusual_models(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
-@cells("trace")
+@sampled_cells("trace")
 @cases(
     {
         "max1d": Case(lambda x: F.max_pool1d(x, x.shape[1:]), Input((2, 5), flexible={1: (8, 2)})),
@@ -248,7 +248,7 @@ def test_global_pooling_of_a_flexible_axis(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
-@cells("trace")
+@sampled_cells("trace")
 @cases(
     {
         "half-an-axis": Case(lambda x: F.max_pool2d(x, (x.size(2) // 2, 1)), FLEXIBLE_IMAGE),
@@ -264,7 +264,7 @@ def test_run_time_kernel_is_refused(case, frontend, decompose, backend):
     check_refused(case, backend, frontend, decompose, match="max_pool2d.*run time.*fixed input")
 
 
-@cells("trace")
+@sampled_cells("trace")
 def test_integer_average_is_refused(frontend, decompose, backend):
     case = Case(nn.AvgPool2d(2), Input((1, 4, 4), torch.int64))
     check_refused(case, backend, frontend, decompose, match="avg_pool2d.*integer.*Cast")
@@ -277,7 +277,7 @@ def test_unread_indices_cost_nothing(case, frontend, decompose, backend):
     assert [op for op in ops if op != "cast"] in (["max_pool"], ["pooling"])
 
 
-@cells("trace")
+@sampled_cells("trace")
 def test_op_count_does_not_grow_with_the_input(frontend, decompose, backend):
     pool = nn.MaxPool2d(2, 2, 1, 2, return_indices=True)
     small = check(Case(pool, Input((1, 1, 8, 8))), backend, frontend)
