@@ -1,0 +1,144 @@
+"""Where Core ML is not torch, or not NumPy. Expected values are worked out by hand."""
+
+import numpy as np
+import pytest
+
+from coreml_reference import ModelRefused, load
+from saved_models import Name, X, borders, feature, floats, network, op, program
+
+
+def run_op(path, kind, x, expected, ios=15, **inputs):
+    expected = np.asarray(expected, x.dtype)
+    saved = program(path, {"x": x}, op(kind, expected, x=X, **inputs), ios=ios)
+    np.testing.assert_array_equal(load(saved).predict({"x": x})["y"], expected)
+
+
+def run_layer(path, kind, x, parameters):
+    return load(network(path, {"x": x}, (kind, parameters))).predict({"x": x})["y"]
+
+
+def test_max_pool_padding_never_wins(path):
+    x, expected = -floats(1, 1, 1, 2), [-1, -1, -2]
+    window = {"kernel_sizes": [1, 2], "pad_type": "custom", "pad": [0, 0, 1, 1]}
+    run_op(path, "max_pool", x, [[[expected]]], **window)
+    flat = {"kernelSize": [1, 2], "valid": {"paddingAmounts": borders((0, 0), (1, 1))}}
+    assert run_layer(path, "pooling", x, flat).ravel().tolist() == expected
+    cube = {f"{p}{a}": 1 for p in ("kernel", "stride") for a in ("Depth", "Height", "Width")}
+    cube |= {"kernelWidth": 2, "customPaddingLeft": 1, "customPaddingRight": 1}
+    assert run_layer(path, "pooling3d", x[None], cube).ravel().tolist() == expected
+
+
+def test_ceil_mode_keeps_an_empty_last_window_without_padding(path):
+    window = {"strides": [2], "pad_type": "custom", "ceil_mode": True}
+    run_op(path, "max_pool", floats(1, 1, 4), [[[1, 3, -np.inf]]], kernel_sizes=[1], **window)
+    run_op(path, "max_pool", floats(1, 1, 3), [[[1, 3]]], kernel_sizes=[2], pad=[1, 1], **window)
+
+
+def test_the_formats_differ_when_only_the_other_axis_is_padded(path):
+    x = floats(1, 1, 1, 4)
+    window = {"kernel_sizes": [3, 1], "strides": [2, 2], "pad": [1, 1, 0, 0], "ceil_mode": True}
+    run_op(path, "max_pool", x, [[[[1, 3, -np.inf]]]], pad_type="custom", **window)
+    layer = {"kernelSize": [3, 1], "stride": [2, 2], "includeLastPixel": {"paddingAmounts": [1, 0]}}
+    assert run_layer(path, "pooling", x, layer).tolist() == [[[[1, 3]]]]
+
+
+@pytest.mark.parametrize(("exclude", "last"), [(False, 1.5), (True, 3)])
+def test_an_average_counts_the_ceil_mode_overflow_as_padding(path, exclude, last):
+    window = {"kernel_sizes": [2], "strides": [2], "pad_type": "valid", "ceil_mode": True}
+    window["exclude_padding_from_average"] = exclude
+    run_op(path, "avg_pool", floats(1, 1, 3), [[[1.5, last]]], **window)
+
+
+def test_global_pooling_ignores_its_zero_stride(path):
+    layer = {"type": "AVERAGE", "globalPooling": True, "stride": [0, 0], "valid": {}}
+    assert run_layer(path, "pooling", floats(1, 2, 2, 2), layer).tolist() == [[[[2.5]], [[6.5]]]]
+
+
+@pytest.mark.parametrize(
+    ("through", "given", "expected"),
+    [("fp16", [50257, 2991, 7], [50272, 2992, 7]), ("int16", [40000, -1, 7], [-25536, -1, 7])],
+)
+def test_a_narrow_type_loses_what_it_cannot_hold(path, through, given, expected):
+    x = np.array(given, np.int32)
+    narrow = op("cast", (through.replace("fp", "float"), [3]), "narrow", x=X, dtype=through)
+    saved = program(path, {"x": x}, narrow, op("cast", x, x=Name("narrow"), dtype="int32"), ios=17)
+    result = load(saved).predict({"x": x})["y"]
+    assert (result.tolist(), result.dtype) == (expected, np.int32)
+
+
+def test_each_fp16_op_rounds_its_result_and_the_output_is_widened(path):
+    inputs = {"x": np.float16([2048]), "one": np.float16([1])}
+    first = op("add", inputs["x"], "sum", x=X, y=Name("one"))
+    saved = program(path, inputs, first, op("add", inputs["x"], x=Name("sum"), y=Name("one")))
+    result = load(saved).predict(inputs)["y"]
+    assert (result.tolist(), result.dtype) == ([2048], np.float32)
+
+
+def test_from_ios_17_a_negative_index_gives_an_undefined_element(path):
+    run_op(path, "gather", floats(3), [3, 1], indices=[-1, 0])
+    run_op(path, "gather", floats(3), [np.nan, 1, np.nan], ios=17, indices=[-1, 0, 3])
+    run_op(path, "gather_nd", floats(2, 2), [np.nan, 3], ios=17, indices=[[0, -1], [1, 0]])
+
+
+def test_a_scalar_comes_back_with_one_axis(path):
+    x = floats(2, 2)
+    saved = program(path, {"x": x}, op("reduce_sum", (np.float32, []), x=X))
+    assert load(saved).predict({"x": x})["y"].tolist() == [10]
+    assert run_layer(path, "reduceSum", x, {"reduceAll": True}).tolist() == [10]
+
+
+def test_a_network_holds_truth_as_floats(path):
+    result = run_layer(path, "greaterThan", floats(3), {"alpha": 1.5})
+    assert (result.tolist(), result.dtype) == ([0, 1, 1], np.float32)
+
+
+def test_inputs_take_their_declared_type_and_are_not_shared_with_outputs(path):
+    x = np.array([1, 2], np.int32)
+    model = load(program(path, {"x": x}, op("identity", x, x=X)))
+    assert model.predict({"x": [1.9, -2.9]})["y"].tolist() == [1, -2]
+    assert not np.shares_memory(model.predict({"x": x})["y"], x)
+
+
+@pytest.mark.parametrize(
+    ("flexibility", "allowed", "refused"),
+    [
+        ({"enumeratedShapes": {"shapes": [{"shape": [2]}, {"shape": [4]}]}}, 4, 3),
+        ({"shapeRange": {"sizeRanges": [{"lowerBound": 2, "upperBound": 5}]}}, 5, 6),
+        ({"shapeRange": {"sizeRanges": [{"lowerBound": 2, "upperBound": -1}]}}, 1000, 1),
+    ],
+)
+def test_flexible_shapes(path, flexibility, allowed, refused):
+    features = [feature("x", floats(2), **flexibility)]
+    model = load(network(path, ["x"], ("getShape", {}), features=features))
+    assert model.predict({"x": floats(allowed)})["y"].tolist() == [allowed]
+    with pytest.raises(ModelRefused, match="input-shape"):
+        model.predict({"x": floats(refused)})
+
+
+def test_an_optional_input_takes_its_default(path):
+    optional = feature("x", floats(2), floatDefaultValue=7)
+    optional["type"]["isOptional"] = True
+    model = load(network(path, ["x"], ("copy", {}), features=[optional]))
+    assert model.predict({})["y"].tolist() == [7, 7]
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"), [("max", [3, 2, 3]), ("min", [1, 2, 1]), ("average", [2, 2, 2])]
+)
+def test_layers_over_several_inputs(path, kind, expected):
+    inputs = {"x": floats(3), "z": floats(3)[::-1]}
+    assert load(network(path, inputs, (kind, {}))).predict(inputs)["y"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [
+        ("STRICT_ALIGN_ENDPOINTS_MODE", [0, 0.25, 0.5, 0.75, 1]),
+        ("UPSAMPLE_MODE", [0, 0.4, 0.8, 1, 1]),
+        ("ROI_ALIGN_MODE", [0.1, 0.3, 0.5, 0.7, 0.9]),
+    ],
+)
+def test_resizing_samples_the_grids_in_apples_documentation(path, method, expected):
+    layer = {"targetSize": [1, 5], "mode": {"samplingMethod": method}}
+    result = run_layer(path, "resizeBilinear", floats(1, 1, 2) - 1, layer)
+    np.testing.assert_allclose(result, [[expected]], atol=1e-6)
