@@ -74,6 +74,7 @@ def test_weakening_is_named(old, new, changed):
         (PAD, PAD + "    def test_new(self): pass\n", {"TestPad::test_new"}),
         (PAD, PAD + "    def another_helper(self): pass\n", set()),
         (PAD, "class TestNew:\n    x = 1\n    def test_a(s): ...\n\n\n" + PAD, {"TestNew::test_a"}),
+        ("SHAPES = ", "test_shapes = [3]\nSHAPES = ", set()),
         ("import pytest\n", "import pytest\nimport numpy as np\n", set()),
         ("atol=1e-4)", "\n            atol=1e-4,\n        )  # a comment", set()),
     ],

@@ -21,9 +21,9 @@ ANY_AXES = "TestPad::test_reflect_replicate_any_axes"
 PAD_OP = "    value = nptype_from_builtin(x.dtype)(value)\n"
 POOL_OP = "        pool = _pool(mb.max_pool, x, kernel_sizes, strides, pad, ceil_mode, node.name)\n"
 PAD_2D_TEST = "    def test_constant_pad_2d(self, compute_unit, backend, frontend):\n"
-WRONG_VALUES = "Mismatched elements"
+WRONG_VALUES = "Mismatched elements|further off than fp16 explains"
 WRONG_SHAPE = "Items are not equal"
-REFUSED = "last two|more than two dimensions"
+REFUSED = "more than two dimensions|Unsupported mode for Pad layer"
 
 
 @dataclass
@@ -68,7 +68,10 @@ WRONG = {
     ),
     "a wrong transpose back": Wrong(
         "mode=mode, constant_val=value)\n                x = mb.transpose(x=x, perm=perm)\n",
-        "mode=mode, constant_val=value)\n                x = mb.transpose(x=x, perm=perm[::-1])\n",
+        """mode=mode, constant_val=value)
+                back = [*range(axis), x.rank - 1, *range(axis, x.rank - 1)]
+                x = mb.transpose(x=x, perm=back)
+""",
         "TestPad::test_aten_pad_3d",
         WRONG_SHAPE,
     ),
@@ -81,7 +84,7 @@ WRONG = {
     "a reflect pad moved onto a leading axis by a graph pass": Wrong(
         'pad_op.mode.val != "constant" and np.any(pad_amounts_new[:-2])',
         "False",
-        "TestPad::test_conv3d_padding_mode",
+        "TestPadTransposeConv",
         REFUSED,
         file=PASSES,
     ),

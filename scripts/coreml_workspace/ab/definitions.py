@@ -45,12 +45,12 @@ def compare(before: str, after: str) -> Edit:
                 edit.changed.add(owner)
         elif was:
             edit.changed.add(owner if member in ("", "<code>") else name)
-            edit.to_run.update(_tests_affected(name) if now else ())
-        elif _is_test(name):
+            edit.to_run.update(_tests_affected(name, now) if now else ())
+        elif _is_test(name, now):
             edit.to_run.add(name)
         elif _acts_unasked(member, now) and (not owner or f"{owner}::" in old):
             edit.changed.add(owner)
-            edit.to_run.update(_tests_affected(name))
+            edit.to_run.update(_tests_affected(name, now))
     return edit
 
 
@@ -108,16 +108,16 @@ def _definitions(body: list[ast.stmt], prefix: str) -> Iterator[tuple[str, str]]
                 yield f"{prefix}<code>", ast.dump(node)
 
 
-def _is_test(name: str) -> bool:
-    return name.rpartition("::")[2].startswith("test")
+def _is_test(name: str, code: list[str]) -> bool:
+    return name.rpartition("::")[2].startswith("test") and code[-1].startswith("FunctionDef")
 
 
 def _acts_unasked(member: str, code: list[str]) -> bool:
     return bool(IMPLICIT.fullmatch(member)) or any("arg='autouse'" in text for text in code)
 
 
-def _tests_affected(name: str) -> list[str]:
+def _tests_affected(name: str, code: list[str]) -> list[str]:
     owner = name.rpartition("::")[0]
-    if _is_test(name):
+    if _is_test(name, code):
         return [name]
     return [owner] if owner.startswith("Test") else []

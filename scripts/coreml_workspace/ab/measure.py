@@ -42,7 +42,7 @@ def measure(
     if not invalid:
         run.remember()
         invalid = [
-            f"no test matches {target}: correct the name"
+            f"no test matches {target}: correct the name, or install what its file needs"
             for target in patched.unmatched
             if target in base.unmatched and target not in plan.optional
         ]

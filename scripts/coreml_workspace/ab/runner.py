@@ -12,6 +12,8 @@ from coreml_workspace.ab.verdicts import Attempt, differ
 from coreml_workspace.workspace import Workspace
 
 POLL_SECONDS = 0.02
+# Below this, starting xdist's workers takes longer than they save.
+CASES_FOR_XDIST = 40
 
 
 class Run:
@@ -44,7 +46,8 @@ class Run:
                     if targets:
                         if not side.ran:
                             environment.drop_stale_bytecode(side.tree)
-                        side.start(targets, max(1, self._cores() // len(active)))
+                        share = max(1, self._cores() // len(active))
+                        side.start(targets, 1 if self._few(side, targets) else share)
                 time.sleep(POLL_SECONDS if progress.seconds < 10 else POLL_SECONDS * 10)
                 for side in sides:
                     side.poll()
@@ -58,12 +61,22 @@ class Run:
         usable = getattr(os, "sched_getaffinity", None)
         return self.options.jobs or (len(usable(0)) if usable else os.cpu_count() or 1)
 
+    def _few(self, side: Side, targets: list[str]) -> bool:
+        if side.record.cases is not None:
+            return len(targets) < CASES_FOR_XDIST
+        if (theirs := self._other(side).record.cases) is not None:
+            return len(theirs) < CASES_FOR_XDIST
+        return len(targets) == 1 and "::test" in targets[0]
+
+    def _other(self, side: Side) -> Side:
+        return self.patched if side is self.base else self.base
+
     def _work(self, side: Side) -> list[str]:
         if side.record.cases is None:
             return self.plan.targets
         if unrun := side.unrun():
             return unrun
-        other = self.patched if side is self.base else self.base
+        other = self._other(side)
         if side.pytest is None and (other.record.cases is None or other.unrun()):
             return []  # a new process is dear: wait for the whole list
         theirs = other.record.attempts

@@ -9,8 +9,6 @@ from coreml_workspace.ab.plan import Options
 from coreml_workspace.ab.process import Pytest
 from coreml_workspace.workspace import Workspace
 
-# Below this, starting xdist's workers takes longer than they save.
-CASES_FOR_XDIST = 40
 # We hear of a test's start up to this many seconds late.
 REPORTING_DELAY = 0.5
 # pytest's statuses for: all passed, some failed, none was selected.
@@ -50,7 +48,7 @@ class Side:
     def unrun(self) -> list[str]:
         return [case for case in self.record.cases or () if case not in self.record.attempts]
 
-    def start(self, targets: list[str], cores: int) -> None:
+    def start(self, targets: list[str], workers: int) -> None:
         if not self.loaded.issuperset(targets):
             self.stop()
         self.busy = self.ran = True
@@ -58,10 +56,7 @@ class Side:
         if self.pytest:
             self.pytest.send(targets)
             return
-        few = len(targets) < CASES_FOR_XDIST and all("::test" in target for target in targets)
-        self.pytest = Pytest(
-            self.workspace, self.tree, targets, self.options, 1 if few else cores, self.log
-        )
+        self.pytest = Pytest(self.workspace, self.tree, targets, self.options, workers, self.log)
 
     def poll(self) -> None:
         if self.pytest is None:
