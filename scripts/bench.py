@@ -111,7 +111,7 @@ def append(path: Path, text: str) -> None:
 
 
 def slices() -> Iterator[Row]:
-    cold = nox("test", "--", "--no-cache", *CLASSES).seconds
+    cold = nox("test", "--", "--no-cache", *CLASSES)
     expected = outcomes()
     baseline = plain_pytest(len(expected))
     yield f"baseline: plain pytest, {len(expected)} cases a tree", baseline, "1", ""
@@ -120,7 +120,8 @@ def slices() -> Iterator[Row]:
         return name, seconds, f"{seconds / baseline:.3f}", target
 
     yield row("`pytest -n auto`", plain_pytest(len(expected), "-n", "auto"))
-    yield row("cold A/B, numbers compared", cold, "0.20")
+    memory = f"largest process {cold.peak_gigabytes:.2f} GB"
+    yield row(f"cold A/B, numbers compared; {memory}", cold.seconds, "0.20; 2 GB")
     append(OPS, "# an edit\n")
     yield row("A/B after an edit to `ops.py`", nox("test", "--", *CLASSES).seconds, "0.10")
     edited = outcomes()
@@ -128,27 +129,19 @@ def slices() -> Iterator[Row]:
     if not expected == edited == outcomes():
         sys.exit("the shortcuts changed an outcome")
     yield row("A/B with every shortcut off: the same outcomes", slow)
-    timed(["git", "checkout", "."], OPS.parent)
 
-    yield from scaling()
-    idle = [nox("build", "test") for _ in range(REPEATS)]
+    idle = [nox("build", "test", "--", *CLASSES) for _ in range(REPEATS)]
     if not all("results are cached" in run.output for run in idle):
         sys.exit("a run with nothing changed did not say that its results are cached")
     seconds = statistics.median(run.seconds for run in idle)
     yield row("`build test`, nothing changed", seconds, "0.01")
 
-
-def scaling() -> Iterator[Row]:
-    tenth = nox("test", "--", "--no-cache", "--shard", "1/10")
-    few = len(last_results()["tests"])
-    whole = nox("test", "--", "--no-cache")
-    many = len(last_results()["tests"])
-    yield f"a tenth of the whole job: {few} cases", tenth.seconds, "", ""
-    ratio = (
-        f"{whole.seconds / tenth.seconds:.1f} times the tenth, for {many / few:.1f} times the cases"
+    tenth = nox("test", "--", "--no-cache", "--shard", "1/10", *CLASSES).seconds
+    few = len(outcomes())
+    growth = (
+        f"{len(expected) / few:.1f} times the cases take {cold.seconds / tenth:.1f} times as long"
     )
-    name = f"the whole job: {many} cases; largest process {whole.peak_gigabytes:.2f} GB"
-    yield name, whole.seconds, ratio, "11 times; 2 GB"
+    yield f"cold A/B of a tenth, {few} cases", tenth, growth, "11 times"
 
 
 def added_test() -> Iterator[Row]:

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from ab_sandbox import FILES, cached, commit_fix, verdicts, with_test
+from ab_sandbox import FILES, cached, commit_fix, results, verdicts, with_test
 from coreml_workspace.ab import cache, environment
 from fake_upstream import OPS
 from sandbox import write
@@ -48,6 +48,31 @@ def test_everything_else_that_matters_reruns_both_sides(ws, monkeypatch):
     monkeypatch.setenv("SWEEP_EXAMPLES", "5")
     assert reruns()
     monkeypatch.setattr(environment, "tool_id", lambda: "another release")
+    assert reruns()
+
+
+def test_a_fix_is_confirmed_again_only_if_its_model_has_changed(ws):
+    report_a_model = """
+import pytest
+from coremltools import ops
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    plugins = item.config.pluginmanager.get_plugins()
+    (plugin,) = (each for each in plugins if type(each).__name__ == "NumericTests")
+    plugin.current.models.append(str(ops.conv(1)))
+    return (yield)
+"""
+    ws.edit({"coremltools/test/conftest.py": report_a_model})
+
+    def reruns():
+        ws.run("test", "TestPad::test_doubles", "--changes-test", "conftest.py")
+        return "attempts" in results(ws)["tests"][0]["patched"]
+
+    assert reruns()
+    ws.edit(ws.with_result("pool", "+x"))
+    assert not reruns()
+    ws.edit(ws.with_result("conv", "-x"))
     assert reruns()
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -13,6 +14,9 @@ from coreml_workspace.ab import environment, selection
 from coreml_workspace.ab.plan import Options
 from coreml_workspace.ab.worker.job import JOB_VARIABLE, Job
 from coreml_workspace.workspace import Workspace
+
+SHARED_MEMORY = Path("/dev/shm")
+SHARED_MEMORY_NEEDED = 4 * 2**30
 
 
 class Pytest:
@@ -25,7 +29,9 @@ class Pytest:
         workers: int,
         log: Path,
     ) -> None:
-        self.scratch = tempfile.TemporaryDirectory(prefix="coreml-ab-", ignore_cleanup_errors=True)
+        self.scratch = tempfile.TemporaryDirectory(
+            prefix="coreml-ab-", dir=_memory_folder(options), ignore_cleanup_errors=True
+        )
         scratch = Path(self.scratch.name)
         (scratch / "events").touch()
         self.events = (scratch / "events").open("rb")
@@ -84,6 +90,13 @@ class Pytest:
         if self.batches is not None:
             os.close(self.batches)
         self.scratch.cleanup()
+
+
+def _memory_folder(options: Options) -> Path | None:
+    """Every case writes a model and deletes it. A container's /dev/shm is too small for that."""
+    usable = options.shortcuts and "TMPDIR" not in os.environ and os.access(SHARED_MEMORY, os.W_OK)
+    roomy = usable and shutil.disk_usage(SHARED_MEMORY).free >= SHARED_MEMORY_NEEDED
+    return SHARED_MEMORY if roomy else None
 
 
 def _paths(workspace: Workspace, tree: Path, targets: list[str]) -> dict[str, str]:

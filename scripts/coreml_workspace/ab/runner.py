@@ -23,15 +23,20 @@ class Run:
         self.workspace, self.plan, self.options, self.facts = workspace, plan, options, facts
         self.base = self._side("base", plan.base)
         self.patched = self._side("patched", plan.patched)
+        # For each case that has passed twice in a row, the models that it made then.
+        self.steady: dict[str, str | None] = self._cached("steady", plan.base) or {}
 
     def _key(self, name: str, tree: Tree) -> object:
         options = self.options
         settings = [options.keyword, options.shard, options.runtime, options.timeout]
         return [name, tree.id, self.plan.targets, settings, options.shortcuts, self.facts]
 
+    def _cached(self, name: str, tree: Tree) -> Any:
+        return self.options.use_cache and cache.load(self.workspace, self._key(name, tree))
+
     def _side(self, name: str, tree: Tree) -> Side:
-        known = self.options.use_cache and cache.load(self.workspace, self._key(name, tree))
-        return Side(self.workspace, name, tree.directory, self.options, Record(**(known or {})))
+        record = Record(**(self._cached(name, tree) or {}))
+        return Side(self.workspace, name, tree.directory, self.options, record)
 
     def execute(self) -> None:
         sides = [self.base, self.patched]
@@ -84,7 +89,13 @@ class Run:
             test_id
             for test_id, ours in side.record.attempts.items()
             if len(ours) == 1 and test_id in theirs and differ(ours[0], theirs[test_id][0])
+            if side is self.base or not self._is_steady(test_id, ours[0])
         ]
+
+    def _is_steady(self, test_id: str, attempt: Attempt) -> bool:
+        """A third pass with the very same models needs no fourth, whatever else was edited."""
+        known = self.steady.get(test_id)
+        return known is not None and known == _passing_models(attempt)
 
     def remember(self) -> None:
         """Cache each side, unless something says that a second run might go differently."""
@@ -99,6 +110,19 @@ class Run:
             if side.ran:
                 record = vars(side.record) | {"attempts": settled}
                 cache.store(self.workspace, self._key(side.name, tree), record)
+        if self.patched.ran:
+            steady = {
+                test_id: _passing_models(attempts[0])
+                for test_id, attempts in self.patched.record.attempts.items()
+                if _passing_models(attempts[0]) == _passing_models(attempts[-1])
+                if len(attempts) > 1 or self._is_steady(test_id, attempts[0])
+            }
+            cache.store(self.workspace, self._key("steady", self.plan.base), steady)
+
+
+def _passing_models(attempt: Attempt) -> str | None:
+    passed = attempt["outcome"] == "passed" and attempt.get("models")
+    return cache.digest(attempt["models"]) if passed else None
 
 
 def _repeatable(attempts: list[Attempt]) -> bool:

@@ -5,7 +5,7 @@ import os
 import sys
 
 if __name__ == "__main__":
-    # Importing torch makes a million objects and no garbage. The plugin turns the collector on.
+    # Importing torch makes a million objects and no garbage.
     gc.disable()
     import pytest
 

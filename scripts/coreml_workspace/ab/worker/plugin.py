@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from coreml_workspace.ab.worker import cases
+from coreml_workspace.ab.worker import cases, decompositions
 from coreml_workspace.ab.worker.exports import SharedExports
 from coreml_workspace.ab.worker.job import JOB_VARIABLE, Job, enclosing
 from coreml_workspace.ab.worker.outcome import summarise
@@ -52,6 +52,7 @@ class Side:
         session.config.args = [os.path.relpath(path) for path in self.job.paths.values()]
         if self.job.shortcuts:
             self.exports.install()
+            decompositions.install()
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if collector.path == Path(self.job.tree):
@@ -97,7 +98,8 @@ class Side:
 
     def pytest_collection_finish(self) -> None:
         gc.freeze()
-        gc.enable()
+        if not self.job.shortcuts:
+            gc.enable()  # otherwise the collection before each test is enough
         os.chdir(Path(self.job.events).parent)  # what tests leave behind goes with that folder
         self.check_imports()
         self.emit(
