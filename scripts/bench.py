@@ -19,7 +19,8 @@ from coreml_workspace.ab.selection import TORCH_OPS
 
 ROOT = Path(__file__).parents[1]
 COPY = ROOT / ".work" / "bench"
-PYTHON = str(COPY / ".work" / "venv" / "bin" / "python")
+VENV = ".work/venv"
+PYTHON = str(COPY / VENV / "bin" / "python")
 OPS = COPY / ".work" / "patched" / "coremltools/converters/mil/frontend/torch/ops.py"
 TESTS = COPY / ".work" / "patched" / TORCH_OPS
 CLASSES = ["TestPad", "TestMaxPool"]
@@ -159,7 +160,10 @@ def added_test() -> Iterator[Row]:
 
 def make_copy() -> None:
     shutil.rmtree(COPY, ignore_errors=True)
-    shutil.copytree(ROOT, COPY, ignore=shutil.ignore_patterns(".*", "upstream", "dist"))
+    left_out = shutil.ignore_patterns(".git", ".work", ".*_cache", "upstream", "dist")
+    shutil.copytree(ROOT, COPY, ignore=left_out)
+    # Hard links spare a second install of torch. pip replaces a file rather than writing into it.
+    shutil.copytree(ROOT / VENV, COPY / VENV, symlinks=True, copy_function=os.link)
     nox("build")
     # Neither kind of run should pay for the first compilation of the trees.
     nox("test", "--", "TestPad::test_constant_pad_1d")
