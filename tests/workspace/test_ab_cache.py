@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ab_sandbox import FILES, cached, commit_fix, results, verdicts, with_test
-from coreml_workspace.ab import cache, environment
+from coreml_workspace.ab import cache, conditions
 from fake_upstream import OPS
 from sandbox import write
 
@@ -47,7 +47,7 @@ def test_everything_else_that_matters_reruns_both_sides(ws, monkeypatch):
     assert reruns()
     monkeypatch.setenv("SWEEP_EXAMPLES", "5")
     assert reruns()
-    monkeypatch.setattr(environment, "tool_id", lambda: "another release")
+    monkeypatch.setattr(conditions, "tool_id", lambda: "another release")
     assert reruns()
 
 
@@ -77,10 +77,10 @@ def pytest_runtest_call(item):
 
 
 def test_the_tools_id_follows_its_source(tmp_path, monkeypatch):
-    monkeypatch.setattr(environment, "PACKAGES", [tmp_path])
-    before = environment.tool_id.__wrapped__()
+    monkeypatch.setattr(conditions, "PACKAGES", [tmp_path])
+    before = conditions.tool_id.__wrapped__()
     write(tmp_path, {"ops/pad.py": ""})
-    assert environment.tool_id.__wrapped__() != before
+    assert conditions.tool_id.__wrapped__() != before
 
 
 def test_other_variables_do_not_reach_the_tests(ws, monkeypatch):

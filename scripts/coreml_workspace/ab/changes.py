@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from coreml_workspace.ab import cache, definitions, environment
+from coreml_workspace.ab import cache, conditions, definitions
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import git, git_bytes
 from coreml_workspace.stack import Commit
@@ -38,7 +38,7 @@ def between(workspace: Workspace, old: str, new: str) -> Changes:
 
 def authors(workspace: Workspace, commits: list[Commit]) -> dict[str, list[str]]:
     """For each node id, the patches that add or edit it."""
-    key = ["authors", environment.tool_id(), [(commit.id, commit.slug) for commit in commits]]
+    key = ["authors", conditions.tool_id(), [(commit.id, commit.slug) for commit in commits]]
     slugs: dict[str, list[str]] | None = cache.load(workspace, key)
     if slugs is None:
         slugs = {}

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 
 from coreml_workspace import stack
-from coreml_workspace.ab import environment, results
+from coreml_workspace.ab import conditions, results
 from coreml_workspace.ab.plan import Options, Plan
 from coreml_workspace.ab.results import Results
 from coreml_workspace.ab.runner import Run
@@ -18,7 +18,7 @@ from coreml_workspace.workspace import Workspace
 def header(workspace: Workspace) -> Results:
     return {
         "pin": asdict(stack.origin(workspace)),
-        "environment": environment.describe(workspace),
+        "environment": conditions.describe(workspace),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
     }
 
@@ -36,7 +36,7 @@ def measure(
 
     invalid = _errors(run)
     if (run.base.ran or run.patched.ran) and not (
-        unchanged() and environment.describe(workspace) == facts["environment"]
+        unchanged() and conditions.describe(workspace) == facts["environment"]
     ):
         invalid.append("files changed while the tests ran: run them again")
     if not invalid:

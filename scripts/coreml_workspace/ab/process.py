@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from coreml_workspace.ab import environment, selection
+from coreml_workspace.ab import conditions, selection
 from coreml_workspace.ab.plan import Options
 from coreml_workspace.ab.worker.job import JOB_VARIABLE, Job
 from coreml_workspace.workspace import Workspace
@@ -49,12 +49,12 @@ class Pytest:
             parent=os.getpid(),
             batches=theirs,
         ).write(scratch / "job")
-        search_path = [tree, environment.link_packages(scratch / "tool")]
+        search_path = [tree, conditions.link_packages(scratch / "tool")]
         with log.open("ab") as output:
             self.process = subprocess.Popen(
                 _command(workspace, options, workers),
                 cwd=workspace.work,
-                env=environment.variables()
+                env=conditions.variables()
                 | {
                     JOB_VARIABLE: str(scratch / "job"),
                     "PYTHONPATH": os.pathsep.join(map(str, search_path)),

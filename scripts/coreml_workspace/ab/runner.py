@@ -4,7 +4,7 @@ import os
 import time
 from typing import Any
 
-from coreml_workspace.ab import cache, environment
+from coreml_workspace.ab import cache, conditions
 from coreml_workspace.ab.plan import Options, Plan, Tree
 from coreml_workspace.ab.progress import Progress
 from coreml_workspace.ab.side import Record, Side
@@ -50,7 +50,7 @@ class Run:
                 for side, targets in work.items():
                     if targets:
                         if not side.ran:
-                            environment.drop_stale_bytecode(side.tree)
+                            conditions.drop_stale_bytecode(side.tree)
                         share = max(1, self._cores() // len(active))
                         side.start(targets, 1 if self._few(side, targets) else share)
                 time.sleep(POLL_SECONDS if progress.seconds < 10 else POLL_SECONDS * 10)

@@ -51,9 +51,12 @@ def provenance(results: Results) -> list[str]:
 
 def matrix(cases: list[Case]) -> Table:
     """A row a cell. `main` and `patched` are the cases that passed, of those that ran."""
-    cells: dict[tuple[str, str], list[Case]] = {_label(each): [] for each in CELLS}
+    others = sorted({_label(cell(case)) for case in cases}, key=lambda row: (row[0] == "-", row))
+    cells: dict[tuple[str, str], list[Case]] = {
+        label: [] for label in (*map(_label, CELLS), *others)
+    }
     for case in cases:
-        cells.setdefault(_label(cell(case)), []).append(case)
+        cells[_label(cell(case))].append(case)
     rows = [["backend", "frontend", "main", "patched", "fixed", "regressed"]]
     for label, inside in cells.items():
         verdicts = Counter(case["verdict"] for case in inside)

@@ -1,5 +1,6 @@
 """One outcome from the setup, call and teardown of a test."""
 
+import re
 import traceback
 from typing import Any
 
@@ -7,6 +8,7 @@ import pytest
 
 MESSAGE_LENGTH = 400
 TRACEBACK_FRAMES = 6
+PYTEST_ITSELF = re.compile(r"/(_pytest|pluggy)/")
 
 
 def summarise(
@@ -30,6 +32,8 @@ def summarise(
 
 def _failure(error: BaseException, tree: str) -> dict[str, str]:
     frames = traceback.extract_tb(error.__traceback__, limit=-TRACEBACK_FRAMES)
+    theirs = [frame for frame in frames if not PYTEST_ITSELF.search(frame.filename)]
+    frames = traceback.StackSummary.from_list(theirs or frames)
     # A bare assert has no message: its source line stands in.
     cause = f"{type(error).__name__}: {str(error).strip() or frames[-1].line}"
     detail = "\n".join(["".join(frames.format()) + cause[:4000], *getattr(error, "__notes__", ())])
