@@ -78,6 +78,11 @@ def test_missing_op():
 
 def test_early_return():
     return
+
+@pytest.mark.parametrize("turn", [1, 2])
+def test_generated_name(turn):
+    program = mb.program([mb.TensorSpec((1,))])(lambda x: mb.relu(x=x))
+    assert program.functions["main"].outputs[0].name == "relu_0"
 """
 DRAWS = """
 @pytest.mark.parametrize("name", "ab")
@@ -188,6 +193,10 @@ def test_random_inputs_depend_on_the_test_alone(linux, mac):
     assert linux[0]["test_draws[b]"]["text"] == mac[0]["test_draws[b]"]["text"]
     draws = [set(linux[0][f"test_draws[{name}]"]["text"].split()) for name in "ab"]
     assert draws[0] & draws[1] == {"drew"}
+
+
+def test_generated_names_depend_on_the_test_alone(linux):
+    assert [linux[0][f"test_generated_name[{turn}]"]["outcome"] for turn in "12"] == ["passed"] * 2
 
 
 def test_with_both_runtimes_core_ml_decides_and_disagreements_are_listed(mac):

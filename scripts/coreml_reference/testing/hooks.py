@@ -63,6 +63,9 @@ class NumericTests:
         np.random.seed(seed)
         if torch := sys.modules.get("torch"):
             torch.default_generator.manual_seed(seed)
+        # Only a finished conversion resets the count that generated names come from.
+        if builder := sys.modules.get("coremltools.converters.mil.mil.builder"):
+            builder.Builder.name_count.clear()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
