@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 
@@ -28,9 +27,11 @@ def test_terminal_has_the_matrix_the_evidence_and_the_verdict(red):
     assert "\x1b" not in "".join(lines)
 
 
-def test_the_rerun_command_quotes_the_id(red):
-    (failure,) = summary.failures(red)
-    assert shlex.split(failure.rerun) == ["coreml-workspace", "test", red["tests"][-1]["id"]]
+@pytest.mark.parametrize("parameters", [NASTY, "('mlprogram', 'fp16')", "'`id`'", "'a\\'"])
+def test_a_shell_reads_the_rerun_command_back(parameters):
+    broken = case(f"test_bad[{parameters}]", PASSED, FAILED)
+    (failure,) = summary.failures(conclude([broken]) | {"rerun": "printf %s"})
+    assert subprocess.check_output(["sh", "-c", failure.rerun], text=True) == broken["id"]
 
 
 def test_passes_without_numbers_are_named():

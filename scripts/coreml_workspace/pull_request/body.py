@@ -49,7 +49,7 @@ def _tests(measured: Results, *, on_top: bool) -> list[str]:
     main = "main with the commits below" if on_top else "main"
     blocks = [
         "## Tests",
-        f"The tests of this change, passed of run, on {main} and with the change:",
+        f"Cases passed of those run, for the tests of this change, on {main} and patched:",
         markdown.table(summary.matrix(own)),
     ]
     if others:

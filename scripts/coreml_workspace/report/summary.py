@@ -169,7 +169,12 @@ def failures(results: Results) -> list[Failure]:
 def rerun(results: Results, case: Case) -> str:
     alone = "each" in results
     words = ["--each", *case["patches"]] if alone else [case["id"]]
-    return f"{results['rerun']} {shlex.join(words)}"
+    return f"{results['rerun']} {' '.join(map(_quote, words))}"
+
+
+def _quote(word: str) -> str:
+    """Upstream's ids are full of single quotes, which shlex makes unreadable."""
+    return f'"{word}"' if "'" in word and set(word).isdisjoint('"$`\\!') else shlex.quote(word)
 
 
 def cause(case: Case) -> str:
