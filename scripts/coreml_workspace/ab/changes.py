@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from coreml_workspace import diffs
 from coreml_workspace.ab import cache, conditions, definitions
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git import git, git_bytes
+from coreml_workspace.git import git_bytes
 from coreml_workspace.stack import Commit
 from coreml_workspace.trees import is_test_path
 from coreml_workspace.workspace import Workspace
-
-RAW = ("-r", "--no-renames", "-z")
 
 
 @dataclass
@@ -66,10 +65,12 @@ def undeclared(changes: Changes, commits: list[Commit], accepted: Iterable[str] 
 
 
 def _changed_files(workspace: Workspace, old: str, new: str) -> Iterator[tuple[str, str, str]]:
-    fields = git(workspace.patched, "diff-tree", *RAW, old, new).split("\0")
-    for header, path in zip(fields[0::2], fields[1::2], strict=False):
-        before, after = (blob if blob.strip("0") else "" for blob in header.split()[2:4])
-        yield path, before, after
+    before, after = (
+        {path: blob for _, blob, path in diffs.entries(workspace.patched, *pair) if blob.strip("0")}
+        for pair in ((new, old), (old, new))
+    )
+    for path in sorted(before | after):
+        yield path, before.get(path, ""), after.get(path, "")
 
 
 def _compare_blobs(workspace: Workspace, path: str, before: str, after: str) -> list[list[str]]:

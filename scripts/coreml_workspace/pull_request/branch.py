@@ -2,7 +2,7 @@
 
 from coreml_workspace import stack
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git import git, git_bytes, user_identity
+from coreml_workspace.git import git, git_bytes, resolve, user_identity
 from coreml_workspace.stack import Commit
 from coreml_workspace.workspace import Workspace
 
@@ -23,11 +23,7 @@ def write(workspace: Workspace, commits: list[Commit], identity: Identity) -> st
     repository = workspace.patched
     name = f"pr/{commits[-1].slug}"
     ref, made_by_us = f"refs/heads/{name}", f"refs/workspace/{name}"
-    current, ours = (
-        git(repository, "for-each-ref", "--format=%(objectname)", each)
-        for each in (ref, made_by_us)
-    )
-    if current and current != ours:
+    if resolve(repository, ref) not in (None, resolve(repository, made_by_us)):
         raise WorkspaceError(
             f"the branch {name} in .work/patched has work of yours: rename it with `git branch -m`"
         )
