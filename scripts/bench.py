@@ -23,8 +23,10 @@ VENV = ".work/venv"
 PYTHON = str(COPY / VENV / "bin" / "python")
 OPS = COPY / ".work" / "patched" / "coremltools/converters/mil/frontend/torch/ops.py"
 TESTS = COPY / ".work" / "patched" / TORCH_OPS
+RESULTS = COPY / ".work" / "report" / "results.json"
 CLASSES = ["TestPad", "TestMaxPool"]
 REPEATS = 3
+SHARDS = 10
 # All that plain pytest needs to run the same cases.
 BOTH_FRONTENDS = """
 def pytest_collection():
@@ -40,6 +42,7 @@ class TestAdded{number}(TorchBaseTest):
         self.run_compare_torch((1, 2, 4, 5, 6), model, backend=backend, frontend=frontend)
 """
 Row = tuple[str, float, str, str]
+Outcomes = dict[str, list[Any]]
 
 
 @dataclass
@@ -47,6 +50,10 @@ class Timed:
     seconds: float
     peak_gigabytes: float
     output: str
+
+    @property
+    def memory(self) -> str:
+        return f"largest process {self.peak_gigabytes:.2f} GB"
 
 
 def timed(command: list[str], folder: Path = COPY, allowed: int = 0, **env: str) -> Timed:
@@ -70,10 +77,10 @@ def nox(*words: str) -> Timed:
 
 
 def last_results() -> Any:
-    return json.loads((COPY / ".work" / "report" / "results.json").read_bytes())
+    return json.loads(RESULTS.read_bytes())
 
 
-def outcomes() -> dict[str, list[Any]]:
+def outcomes() -> Outcomes:
     return {
         case["id"]: [case["verdict"], case["model"]]
         + [case[side][part] for side in ("base", "patched") for part in ("outcome", "evidence")]
@@ -84,18 +91,9 @@ def outcomes() -> dict[str, list[Any]]:
 def plain_pytest(cases: int, *options: str) -> float:
     """Once a tree, with no number compared."""
     (COPY / "both_frontends.py").write_text(BOTH_FRONTENDS)
-    command = [
-        PYTHON,
-        "-m",
-        "pytest",
-        "-q",
-        "-c",
-        os.devnull,
-        "--rootdir=.",
-        "-p",
-        "both_frontends",
-    ]
-    command += ["-p", "no:cacheprovider", *options, *(f"{TORCH_OPS}::{name}" for name in CLASSES)]
+    command = [PYTHON, "-m", "pytest", "-q", "-c", os.devnull, "--rootdir=."]
+    command += ["-p", "both_frontends", "-p", "no:cacheprovider", *options]
+    command += [f"{TORCH_OPS}::{name}" for name in CLASSES]
     total = 0.0
     for tree in (COPY / ".work" / "base", COPY / ".work" / "patched"):
         path = f"{tree}{os.pathsep}{COPY}"
@@ -111,38 +109,58 @@ def append(path: Path, text: str) -> None:
     path.write_text(path.read_text() + text)
 
 
+def require_same(expected: Outcomes, cause: str) -> None:
+    found = outcomes()
+    for case in sorted(expected.keys() | found.keys()):
+        if (before := expected.get(case)) != (after := found.get(case)):
+            sys.exit(f"{cause} changed {case}: {before} became {after}")
+
+
+def nothing_changed(*selection: str) -> float:
+    runs = [nox("build", "test", "--", *selection) for _ in range(REPEATS)]
+    if not all("results are cached" in run.output for run in runs):
+        sys.exit("a run with nothing changed did not say that its results are cached")
+    return statistics.median(run.seconds for run in runs)
+
+
 def slices() -> Iterator[Row]:
-    cold = nox("test", "--", "--no-cache", *CLASSES)
+    cold = nox("test", "--", "--no-cache", *CLASSES).seconds
     expected = outcomes()
     baseline = plain_pytest(len(expected))
     yield f"baseline: plain pytest, {len(expected)} cases a tree", baseline, "1", ""
 
     def row(name: str, seconds: float, target: str = "") -> Row:
-        return name, seconds, f"{seconds / baseline:.3f}", target
+        return name, seconds, f"{seconds / baseline:#.3g}", target
 
     yield row("`pytest -n auto`", plain_pytest(len(expected), "-n", "auto"))
-    memory = f"largest process {cold.peak_gigabytes:.2f} GB"
-    yield row(f"cold A/B, numbers compared; {memory}", cold.seconds, "0.20; 2 GB")
+    yield row("cold A/B, numbers compared", cold, "0.20")
     append(OPS, "# an edit\n")
-    yield row("A/B after an edit to `ops.py`", nox("test", "--", *CLASSES).seconds, "0.10")
-    edited = outcomes()
+    edited = nox("test", "--", *CLASSES)
+    require_same(expected, "the cache")
+    yield row(f"A/B after an edit to `ops.py`; {edited.memory}", edited.seconds, "0.10; 2 GB")
+    yield row("`build test`, nothing changed", nothing_changed(*CLASSES), "0.01")
     slow = nox("test", "--", "--no-shortcuts", *CLASSES).seconds
-    if not expected == edited == outcomes():
-        sys.exit("the shortcuts changed an outcome")
+    require_same(expected, "--no-shortcuts")
     yield row("A/B with every shortcut off: the same outcomes", slow)
 
-    idle = [nox("build", "test", "--", *CLASSES) for _ in range(REPEATS)]
-    if not all("results are cached" in run.output for run in idle):
-        sys.exit("a run with nothing changed did not say that its results are cached")
-    seconds = statistics.median(run.seconds for run in idle)
-    yield row("`build test`, nothing changed", seconds, "0.01")
 
-    tenth = nox("test", "--", "--no-cache", "--shard", "1/10", *CLASSES).seconds
-    few = len(outcomes())
-    growth = (
-        f"{len(expected) / few:.1f} times the cases take {cold.seconds / tenth:.1f} times as long"
-    )
-    yield f"cold A/B of a tenth, {few} cases", tenth, growth, "11 times"
+def growth() -> Iterator[Row]:
+    """On the whole job, where starting up is a small part. Shards are uneven, so all are timed."""
+    whole = nox("test", "--", "--no-cache")
+    expected = outcomes()
+    name = f"cold A/B of the whole job, {len(expected)} cases; {whole.memory}"
+    yield name, whole.seconds, "", "2 GB"
+    yield "`build test` of the whole job, nothing changed", nothing_changed(), "", ""
+
+    seconds, files = [], []
+    for shard in range(1, SHARDS + 1):
+        seconds.append(nox("test", "--", "--no-cache", "--shard", f"{shard}/{SHARDS}").seconds)
+        files.append(str(shutil.copy(RESULTS, COPY / f"shard-{shard}.json")))
+    nox("merge", "--", *files)
+    require_same(expected, "sharding")
+    mean = statistics.mean(seconds)
+    ratio = f"{SHARDS} times the cases take {whole.seconds / mean:.1f} times as long"
+    yield f"the mean of its {SHARDS} shards: merged, the same outcomes", mean, ratio, "11 times"
 
 
 def added_test() -> Iterator[Row]:
@@ -170,13 +188,13 @@ def make_copy() -> None:
 
 
 def main() -> None:
-    parts = {"slices": slices, "added-test": added_test}
+    parts = {"slices": slices, "added-test": added_test, "growth": growth}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, help="measure just this part")
     only = parser.parse_args().only
     make_copy()
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print("| | seconds | of the baseline | target |\n| --- | --: | --- | --- |")
+    print("| | seconds | ratio | target |\n| --- | --: | --- | --- |")
     for part in [parts[only]] if only else parts.values():
         for name, seconds, ratio, target in part():
             print(f"| {name} | {seconds:.1f} | {ratio} | {target} |", flush=True)
