@@ -98,7 +98,9 @@ def plain_pytest(cases: int, *options: str) -> float:
     for tree in (COPY / ".work" / "base", COPY / ".work" / "patched"):
         path = f"{tree}{os.pathsep}{COPY}"
         run = timed(command, tree, allowed=1, PYTHONPATH=path, INCLUDE_MIL_FP32_UNIT_TESTS="1")
-        counts = re.findall(r"(\d+) (?:passed|failed|skipped|x\w+)", run.output.splitlines()[-1])
+        # Under xdist, log lines follow the summary.
+        summary = "".join(re.findall(r"^\d+ \w+.* in [\d.]+s", run.output, re.MULTILINE)[-1:])
+        counts = re.findall(r"(\d+) (?:passed|failed|skipped|x\w+)", summary)
         if sum(map(int, counts)) != cases:
             sys.exit(f"plain pytest did not run the same {cases} cases: see {COPY / 'bench.log'}")
         total += run.seconds
