@@ -66,6 +66,43 @@ def test_a_crash_and_a_hang_are_outcomes(ws, jobs):
     assert outcomes == ["crashed", "passed", "timeout", "passed", "passed"]
 
 
+SLOW_TAIL = """\
+    @pytest.mark.parametrize("x", range(50))
+    def test_many(self, x):
+        assert ops.pad(1) == 2
+        mark = MARKS / str(x)
+        rerun = mark.exists()
+        mark.touch()
+        if rerun:
+            (MARKS / "rerun").touch()
+            if x == CRASH:
+                os._exit(9)
+
+    def test_lasts_until_a_rerun(self):
+        while ops.pad(1) == 2 and not (MARKS / "rerun").exists():
+            time.sleep(0.05)
+
+"""
+
+
+@pytest.mark.parametrize("crash", [None, 7])
+def test_mains_core_takes_reruns_while_patched_is_busy(ws, tmp_path, crash):
+    (marks := tmp_path / "marks").mkdir()
+    header = f"import os, pathlib, time\nMARKS = pathlib.Path({str(marks)!r})\nCRASH = {crash}\n"
+    tests = header + with_test(ws, SLOW_TAIL)[TESTS]
+    ws.edit({TESTS: tests} | ws.with_result("pad", "2 * x"))
+    ws.run("test", "-j", "2", "--timeout", "60", status=int(crash is not None))
+    assert verdicts(ws)["test_lasts_until_a_rerun"] == "still-passing"
+    attempts = {
+        case["id"].rpartition("::")[2]: case["patched"].get("attempts")
+        for case in results(ws)["tests"]
+        if "test_many" in case["id"]
+    }
+    assert attempts == {
+        f"test_many[x={x}]": ["passed", "crashed" if x == crash else "passed"] for x in range(50)
+    }
+
+
 def test_a_case_that_fails_once_is_flaky_not_regressed(ws, tmp_path):
     once = f"x if __import__('os').path.exists({str(tmp_path / 'seen')!r})"
     ws.edit(ws.with_result("pad", f"{once} else open({str(tmp_path / 'seen')!r}, 'w')"))

@@ -12,8 +12,8 @@ from coreml_workspace.ab.verdicts import Attempt, differ
 from coreml_workspace.workspace import Workspace
 
 POLL_SECONDS = 0.02
-# Below this, starting xdist's workers takes longer than they save.
-CASES_FOR_XDIST = 40
+# Below this, starting more processes takes longer than they save.
+CASES_FOR_MORE_PROCESSES = 40
 
 
 class Run:
@@ -23,6 +23,8 @@ class Run:
         self.workspace, self.plan, self.options, self.facts = workspace, plan, options, facts
         self.base = self._side("base", plan.base)
         self.patched = self._side("patched", plan.patched)
+        # A second process on the patched tree, which adds its reruns to the same record.
+        self.spare = Side(workspace, "patched", plan.patched.directory, options, Record())
         # For each case that has passed twice in a row, the models that it made then.
         self.steady: dict[str, str | None] = self._cached("steady", plan.base) or {}
 
@@ -40,11 +42,12 @@ class Run:
 
     def execute(self) -> None:
         sides = [self.base, self.patched]
+        processes = [*sides, self.spare]
         progress = Progress()
         try:
             while not any(side.record.errors for side in sides):
                 work = {side: self._work(side) for side in sides if not side.busy}
-                active = [side for side in sides if side.busy or work[side]]
+                active = [side for side in processes if side.busy or work.get(side)]
                 if not active:
                     break
                 for side, targets in work.items():
@@ -53,14 +56,24 @@ class Run:
                             conditions.drop_stale_bytecode(side.tree)
                         share = max(1, self._cores() // len(active))
                         side.start(targets, 1 if self._few(side, targets) else share)
+                self._use_spare_core()
                 time.sleep(POLL_SECONDS if progress.seconds < 10 else POLL_SECONDS * 10)
-                for side in sides:
+                for side in processes:
                     side.poll()
                 progress.show(self.base, self.patched)
         finally:
             progress.clear()
-            for side in sides:
+            for side in processes:
                 side.stop()
+
+    def _use_spare_core(self) -> None:
+        """Main is done first, since what fails there fails early. Its core takes the reruns."""
+        free = not (self.base.busy or self.spare.busy) and self._cores() > self.patched.workers
+        if free and self.patched.busy:
+            targets = self._reruns(self.patched)
+            if len(targets) >= CASES_FOR_MORE_PROCESSES:
+                self.spare.record = self.patched.record
+                self.spare.start(targets, 1)
 
     def _cores(self) -> int:
         usable = getattr(os, "sched_getaffinity", None)
@@ -68,9 +81,9 @@ class Run:
 
     def _few(self, side: Side, targets: list[str]) -> bool:
         if side.record.cases is not None:
-            return len(targets) < CASES_FOR_XDIST
+            return len(targets) < CASES_FOR_MORE_PROCESSES
         if (theirs := self._other(side).record.cases) is not None:
-            return len(theirs) < CASES_FOR_XDIST
+            return len(theirs) < CASES_FOR_MORE_PROCESSES
         return len(targets) == 1 and "::test" in targets[0]
 
     def _other(self, side: Side) -> Side:
@@ -84,13 +97,20 @@ class Run:
         other = self._other(side)
         if side.pytest is None and (other.record.cases is None or other.unrun()):
             return []  # a new process is dear: wait for the whole list
-        theirs = other.record.attempts
+        return self._reruns(side)
+
+    def _reruns(self, side: Side) -> list[str]:
+        theirs = self._other(side).record.attempts
         return [
             test_id
             for test_id, ours in side.record.attempts.items()
             if len(ours) == 1 and test_id in theirs and differ(ours[0], theirs[test_id][0])
-            if side is self.base or not self._is_steady(test_id, ours[0])
+            if side is self.base or not self._is_taken_care_of(test_id, ours[0])
         ]
+
+    def _is_taken_care_of(self, test_id: str, attempt: Attempt) -> bool:
+        in_hand = self.patched.has_in_hand(test_id) or self.spare.has_in_hand(test_id)
+        return in_hand or self._is_steady(test_id, attempt)
 
     def _is_steady(self, test_id: str, attempt: Attempt) -> bool:
         """A third pass with the very same models needs no fourth, whatever else was edited."""

@@ -38,6 +38,9 @@ class Side:
         self.pytest: Pytest | None = None
         # The cases that the process has collected: after a crash, not all of them.
         self.loaded: set[str] = set()
+        # What it was last asked to run, and on how many cores.
+        self.targets: set[str] = set()
+        self.workers = 0
         self.busy = False
         self.ran = False
         self.progressed = False
@@ -48,14 +51,19 @@ class Side:
     def unrun(self) -> list[str]:
         return [case for case in self.record.cases or () if case not in self.record.attempts]
 
+    def has_in_hand(self, test_id: str) -> bool:
+        return self.busy and test_id in self.targets
+
     def start(self, targets: list[str], workers: int) -> None:
         if not self.loaded.issuperset(targets):
             self.stop()
         self.busy = self.ran = True
         self.progressed = self.crashed = False
+        self.targets = set(targets)
         if self.pytest:
             self.pytest.send(targets)
             return
+        self.workers = workers
         self.pytest = Pytest(self.workspace, self.tree, targets, self.options, workers, self.log)
 
     def poll(self) -> None:
