@@ -28,6 +28,7 @@ class Pytest:
         options: Options,
         workers: int,
         log: Path,
+        first_batch: list[str] | None = None,
     ) -> None:
         self.scratch = tempfile.TemporaryDirectory(
             prefix="coreml-ab-", dir=_memory_folder(options), ignore_cleanup_errors=True
@@ -43,6 +44,7 @@ class Pytest:
             tree=str(tree),
             paths=_paths(workspace, tree, targets),
             targets=targets,
+            first_batch=first_batch,
             shard=options.shard,
             shortcuts=options.shortcuts,
             events=str(scratch / "events"),

@@ -14,6 +14,7 @@ from coreml_workspace.workspace import Workspace
 POLL_SECONDS = 0.02
 # Below this, starting more processes takes longer than they save.
 CASES_FOR_MORE_PROCESSES = 40
+SMALLEST_BATCH = 6
 
 
 class Run:
@@ -71,9 +72,9 @@ class Run:
         free = not (self.base.busy or self.spare.busy) and self._cores() > self.patched.workers
         if free and self.patched.busy:
             targets = self._reruns(self.patched)
-            if len(targets) >= CASES_FOR_MORE_PROCESSES:
+            if len(targets) >= (1 if self.spare.pytest else CASES_FOR_MORE_PROCESSES):
                 self.spare.record = self.patched.record
-                self.spare.start(targets, 1)
+                self.spare.start(_batch(targets), 1, collect=self.plan.targets)
 
     def _cores(self) -> int:
         usable = getattr(os, "sched_getaffinity", None)
@@ -97,7 +98,8 @@ class Run:
         other = self._other(side)
         if side.pytest is None and (other.record.cases is None or other.unrun()):
             return []  # a new process is dear: wait for the whole list
-        return self._reruns(side)
+        reruns = self._reruns(side)
+        return _batch(reruns) if side is self.patched and side.pytest else reruns
 
     def _reruns(self, side: Side) -> list[str]:
         theirs = self._other(side).record.attempts
@@ -138,6 +140,11 @@ class Run:
                 if len(attempts) > 1 or self._is_steady(test_id, attempts[0])
             }
             cache.store(self.workspace, self._key("steady", self.plan.base), steady)
+
+
+def _batch(reruns: list[str]) -> list[str]:
+    """Ever smaller, so that two processes which share them end together."""
+    return reruns[: max(SMALLEST_BATCH, len(reruns) // 3)]
 
 
 def _passing_models(attempt: Attempt) -> str | None:

@@ -54,7 +54,8 @@ class Side:
     def has_in_hand(self, test_id: str) -> bool:
         return self.busy and test_id in self.targets
 
-    def start(self, targets: list[str], workers: int) -> None:
+    def start(self, targets: list[str], workers: int, collect: list[str] | None = None) -> None:
+        """With `collect`, a new process loads all of that, so that later batches can go to it."""
         if not self.loaded.issuperset(targets):
             self.stop()
         self.busy = self.ran = True
@@ -64,7 +65,10 @@ class Side:
             self.pytest.send(targets)
             return
         self.workers = workers
-        self.pytest = Pytest(self.workspace, self.tree, targets, self.options, workers, self.log)
+        loads, first_batch = (collect, targets) if collect else (targets, None)
+        self.pytest = Pytest(
+            self.workspace, self.tree, loads, self.options, workers, self.log, first_batch
+        )
 
     def poll(self) -> None:
         if self.pytest is None:

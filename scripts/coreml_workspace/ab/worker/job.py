@@ -14,6 +14,8 @@ class Job:
     # Files and folders to collect, by the id of what is in them.
     paths: dict[str, str]
     targets: list[str]
+    # If given, only these of the collected cases run unasked.
+    first_batch: list[str] | None
     shard: tuple[int, int] | None
     shortcuts: bool
     events: str

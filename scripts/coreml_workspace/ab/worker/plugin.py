@@ -95,6 +95,8 @@ class Side:
                 families.setdefault(cases.family(ids[item]), []).append(item)
         items[:] = [item for family in families.values() for item in family]
         self.items = {ids[item]: item for item in items}
+        if self.job.first_batch is not None:
+            items[:] = [item for item in items if ids[item] in self.job.first_batch]
 
     def pytest_collection_finish(self) -> None:
         gc.freeze()
