@@ -190,7 +190,8 @@ def test_an_interrupted_run_leaves_no_green_and_can_be_repeated(ws, tmp_path, se
     flag = tmp_path / "started"
     wait = f"__import__('os').path.exists({str(flag)!r}) or open({str(flag)!r}, 'w') and "
     ws.edit(ws.with_result("pad", f"({wait} __import__('time').sleep(2), x)[1]"))
-    process = ws.start("test")
+    # A shell's `&` starts pytest with SIGINT ignored, which the command would inherit.
+    process = ws.start("test", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     while not flag.exists() and process.poll() is None:
         time.sleep(0.02)
     os.kill(process.pid, sent)
