@@ -25,13 +25,19 @@ def changed_paths(repo: Path, old: str, new: str, *options: str) -> list[str]:
     return paths(repo, "diff-tree", "-r", "--name-only", *options, old, new)
 
 
+def raw(repo: Path, old: str, new: str) -> list[tuple[str, str, str, str]]:
+    """The new mode, both object ids and the path of each file that differs. Absent is zeros."""
+    fields = paths(repo, "diff-tree", "-r", old, new)
+    records = []
+    for header, path in zip(fields[::2], fields[1::2], strict=True):
+        _, mode, before, after, _ = header.split()
+        records.append((mode, before, after, path))
+    return records
+
+
 def entries(repo: Path, old: str, new: str) -> list[tuple[str, str, str]]:
     """The mode, object id and path in `new` of each file that differs. A deleted one has zeros."""
-    fields = paths(repo, "diff-tree", "-r", old, new)
-    return [
-        (modes.split()[1], modes.split()[3], path)
-        for modes, path in zip(fields[::2], fields[1::2], strict=True)
-    ]
+    return [(mode, blob, path) for mode, _, blob, path in raw(repo, old, new)]
 
 
 def apply(repo: Path, diff: bytes, onto: str, name: str, *options: str) -> str:

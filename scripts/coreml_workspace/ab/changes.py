@@ -65,12 +65,8 @@ def undeclared(changes: Changes, commits: list[Commit], accepted: Iterable[str] 
 
 
 def _changed_files(workspace: Workspace, old: str, new: str) -> Iterator[tuple[str, str, str]]:
-    before, after = (
-        {path: blob for _, blob, path in diffs.entries(workspace.patched, *pair) if blob.strip("0")}
-        for pair in ((new, old), (old, new))
-    )
-    for path in sorted(before | after):
-        yield path, before.get(path, ""), after.get(path, "")
+    for _, before, after, path in diffs.raw(workspace.patched, old, new):
+        yield path, before if before.strip("0") else "", after if after.strip("0") else ""
 
 
 def _compare_blobs(workspace: Workspace, path: str, before: str, after: str) -> list[list[str]]:
