@@ -20,7 +20,7 @@ repos:
         pass_filenames: false
       - id: series
         name: the series matches patches/
-        entry: .work/venv/bin/python -m coreml_workspace.check_series
+        entry: .work/venv/bin/python -m coreml_workspace.cli.check_series
         language: system
         always_run: true # a deleted patch is no changed file
         pass_filenames: false

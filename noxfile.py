@@ -8,7 +8,7 @@ import nox
 ROOT = Path(__file__).absolute().parent
 sys.path.insert(0, str(ROOT / "scripts"))
 
-from coreml_workspace import nox_sessions  # noqa: E402
+from coreml_workspace.cli import nox_sessions  # noqa: E402
 
 nox.needs_version = ">=2024.3.2"
 nox.options.sessions = ["build", "test"]
@@ -82,7 +82,8 @@ def check(session: nox.Session) -> None:
     nox_sessions.python(ROOT, "-m", "ruff", "check", group="check")
     nox_sessions.python(ROOT, "-m", "ruff", "format", "--check")
     nox_sessions.python(ROOT, "-m", "mypy")
-    nox_sessions.python(ROOT, "-m", "coreml_workspace.check_series")
+    nox_sessions.python(ROOT, ".work/venv/bin/lint-imports", "--no-logo", "--no-cache")
+    nox_sessions.python(ROOT, "-m", "coreml_workspace.cli.check_series")
     nox_sessions.python(ROOT, "-m", "pytest", "-n", "auto", *session.posargs)
 
 

@@ -34,7 +34,7 @@ class Contents:
     """Its version, such as 3.11."""
     packages: dict[str, str] = field(default_factory=dict)
     torch: str | None = None
-    """The version that the person chose in place of the pinned one."""
+    """The version that the person chose in place of the default."""
     installing: bool = False
 
     @property
@@ -42,7 +42,7 @@ class Contents:
         return "cp" + self.python.replace(".", "")
 
 
-def pinned(group: str) -> dict[str, str]:
+def versions_of(group: str) -> dict[str, str]:
     return dict(tomllib.loads(_VERSIONS.read_text("utf-8"))[group])
 
 
@@ -65,7 +65,7 @@ def _record_path(workspace: Workspace) -> Path:
 
 def ensure(workspace: Workspace, group: str, torch: str | None = None) -> Contents:
     """Make the venv hold a group of versions.toml. A choice of torch lasts until the next one."""
-    wanted, found = pinned(group), contents(workspace)
+    wanted, found = versions_of(group), contents(workspace)
     default = wanted.get("torch")
     if default:
         wanted["torch"] = torch or (found and found.torch) or default

@@ -46,7 +46,8 @@ class Workspace:
         return self.patched / ".git" / "workspace"
 
     @property
-    def base(self) -> Path:
+    def main(self) -> Path:
+        """The pin with the patched tree's tests laid over it."""
         return self.work / "base"
 
     @property

@@ -15,7 +15,7 @@ import fake_upstream
 from coreml_workspace import cli, environment
 from coreml_workspace.workspace import Workspace
 
-SCRIPTS = Path(cli.__file__).parents[1]
+SCRIPTS = Path(cli.__file__).parents[2]
 PINNED_COMMIT = "1" * 40
 
 
@@ -52,7 +52,7 @@ sdist = "{sdist}"
     def _borrow_running_environment(self):
         venv.create(self.workspace.venv, symlinks=True)
         python = f"{sys.version_info.major}.{sys.version_info.minor}"
-        contents = environment.Contents(python, environment.pinned("trees"))
+        contents = environment.Contents(python, environment.versions_of("trees"))
         site = environment.site_packages(self.workspace, contents)
         write(site, {"running.pth": f"{SCRIPTS}\n{sysconfig.get_path('purelib')}\n"})
         environment.record(self.workspace, contents)

@@ -129,7 +129,7 @@ def test_runs_that_prove_nothing_are_invalid(ws, edit, arguments, reason):
 
 
 def test_importing_another_tree_is_invalid(ws):
-    borrow = f"__path__.insert(0, {str(ws.workspace.base / 'coremltools')!r})\n"
+    borrow = f"__path__.insert(0, {str(ws.workspace.main / 'coremltools')!r})\n"
     ws.edit({"coremltools/__init__.py": borrow})
     assert "not from the tree" in ws.run("test", status=2)
 

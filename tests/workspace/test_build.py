@@ -4,7 +4,8 @@ import subprocess
 import pytest
 
 import fake_upstream
-from coreml_workspace import environment, stack
+from coreml_workspace import environment
+from coreml_workspace.series import stack
 from fake_upstream import OPS
 from sandbox import Sandbox, read, write
 
@@ -16,7 +17,7 @@ def pull(sandbox):
 
 
 def test_patched_has_the_series_and_base_has_only_its_tests(sandbox):
-    base = read(sandbox.workspace.base / "coremltools")
+    base = read(sandbox.workspace.main / "coremltools")
     assert base["ops.py"].decode() == fake_upstream.FILES[OPS]
     assert base == {**sandbox.sources(), "ops.py": base["ops.py"]}
     assert {"test/test_pad.py", "libnative.so"} <= base.keys()
@@ -32,7 +33,7 @@ def test_the_venv_imports_the_patched_tree_with_its_edits(sandbox, tmp_path):
 def test_a_fresh_build_gives_the_same_files_and_the_same_pin(sandbox, fresh_clone):
     clone = fresh_clone(sandbox)
     assert clone.sources() == sandbox.sources()
-    assert stack.pin(clone.workspace) == stack.pin(sandbox.workspace)
+    assert stack.load(clone.workspace).pin_commit == stack.load(sandbox.workspace).pin_commit
     assert "PKG-INFO" not in clone.git("ls-files")
 
 
@@ -49,7 +50,7 @@ def test_a_patch_taken_out_of_the_series_leaves_both_trees(sandbox):
     write(sandbox.root, {"patches/series": ""})
     assert "not applied: fix-conv, fix-pad" in sandbox.run("build")
     assert "test/test_pad.py" not in sandbox.sources()
-    assert read(sandbox.workspace.base / "coremltools") == sandbox.sources()
+    assert read(sandbox.workspace.main / "coremltools") == sandbox.sources()
 
 
 def test_a_patch_that_does_not_apply_is_named_with_its_file_and_hunk(sandbox):
@@ -58,10 +59,10 @@ def test_a_patch_that_does_not_apply_is_named_with_its_file_and_hunk(sandbox):
     sandbox.run("save")
     path = sandbox.workspace.patches / "two-hunks.patch"
     path.write_text(path.read_text().replace("-    return pad(x)", "-    return other"))
-    base = read(sandbox.workspace.base)
+    base = read(sandbox.workspace.main)
     message = sandbox.refused("build")
     assert f"patches/two-hunks.patch does not apply: {OPS}, hunk 2 (@@ -" in message
-    assert read(sandbox.workspace.base) == base
+    assert read(sandbox.workspace.main) == base
 
 
 def stage_only(sandbox):
@@ -119,12 +120,12 @@ def test_a_damaged_record_counts_everything_as_unsaved(sandbox):
 
 
 def test_everything_disposable_comes_back(sandbox):
-    before = read(sandbox.workspace.base), sandbox.sources()
+    before = read(sandbox.workspace.main), sandbox.sources()
     for name in ("base", "native"):
         shutil.rmtree(sandbox.workspace.work / name)
     sandbox.edit({"coremltools/libnative.so": "damaged", "coremltools/libold.so": "stale"})
     sandbox.run("build")
-    assert (read(sandbox.workspace.base), sandbox.sources()) == before
+    assert (read(sandbox.workspace.main), sandbox.sources()) == before
 
 
 def test_libraries_that_cannot_write_a_package_fail_the_build(tmp_path):
@@ -159,7 +160,7 @@ def test_a_platform_without_a_wheel_is_told_to_compile(sandbox):
 def test_a_chosen_torch_is_installed_once_and_lasts(sandbox, monkeypatch):
     calls = []
     monkeypatch.setattr(environment, "pip", lambda _, *arguments: calls.append(arguments))
-    default = environment.pinned("trees")["torch"]
+    default = environment.versions_of("trees")["torch"]
     sandbox.run("build", "--torch", "2.8.0")
     assert "torch 2.8.0" in sandbox.run("build")
     assert f"torch {default}" in sandbox.run("build", "--torch", default)
@@ -170,7 +171,7 @@ def test_a_torch_that_pip_cannot_find_leaves_the_old_one(sandbox):
     assert "No matching distribution found for torch==0.0.1" in sandbox.refused(
         "build", "--torch", "0.0.1"
     )
-    assert f"torch {environment.pinned('trees')['torch']}" in sandbox.run("build")
+    assert f"torch {environment.versions_of('trees')['torch']}" in sandbox.run("build")
 
 
 def test_an_interrupted_install_is_done_again_in_full(sandbox, monkeypatch):
@@ -184,5 +185,5 @@ def test_an_interrupted_install_is_done_again_in_full(sandbox, monkeypatch):
     monkeypatch.setattr(environment, "pip", pip)
     sandbox.refused("build", "--torch", "2.8.0")
     sandbox.run("build")
-    default = environment.pinned("trees")["torch"]
+    default = environment.versions_of("trees")["torch"]
     assert calls[1] == ("install", f"torch=={default}", "--ignore-installed")

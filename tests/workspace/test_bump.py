@@ -2,7 +2,9 @@ import pytest
 
 import ab_sandbox
 import fake_upstream
-from coreml_workspace import config, stack, submodule
+from coreml_workspace import config
+from coreml_workspace.series import stack
+from coreml_workspace.upstream import submodule
 from fake_upstream import OPS, function
 from sandbox import git, write
 
@@ -33,7 +35,7 @@ def test_pin_gitlink_and_trees_move_and_the_patches_keep_their_bytes(sandbox, fr
     assert submodule.gitlink(sandbox.workspace) == NEW_COMMIT
     assert sandbox.patches() == patches
     assert sandbox.sources()["libnative.so"] == b"machine code of 2.0"
-    assert b"2.0" in (sandbox.workspace.base / "coremltools/version.py").read_bytes()
+    assert b"2.0" in (sandbox.workspace.main / "coremltools/version.py").read_bytes()
     assert fresh_clone(sandbox).sources() == sandbox.sources()
     assert "Nothing to bump" in sandbox.run(*BUMP)
 
@@ -83,7 +85,7 @@ def test_a_conflict_stops_until_it_is_resolved(conflicted, fresh_clone):
     conflicted.run(*BUMP, status=1)  # asking again must not undo the resolution
     assert "updated patches/fix-conv.patch" in conflicted.run("bump", "--continue", "--no-test")
     assert b"return -pad(x)" in fresh_clone(conflicted).sources()["ops.py"]
-    assert stack.origin(conflicted.workspace).version == "2.0"
+    assert stack.load(conflicted.workspace).origin.version == "2.0"
 
 
 def test_abort_changes_nothing_and_keeps_the_resolution(conflicted):

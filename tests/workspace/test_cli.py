@@ -3,8 +3,9 @@ import runpy
 import nox.registry
 import pytest
 
-from coreml_workspace import __version__, cli, environment, nox_sessions
-from coreml_workspace.nox_arguments import arguments_for
+from coreml_workspace import __version__, environment
+from coreml_workspace.cli import entry, nox_sessions
+from coreml_workspace.cli.nox_arguments import arguments_for
 from sandbox import SCRIPTS, Sandbox
 
 
@@ -29,14 +30,14 @@ def test_a_reader_that_leaves_early_causes_no_traceback(sandbox):
     assert process.wait() == 2
 
 
-@pytest.mark.parametrize("verb", cli.VERBS)
+@pytest.mark.parametrize("verb", entry.VERBS)
 def test_the_help_has_examples(verb):
-    assert f"coreml-workspace {verb}" in cli.parser_for(verb).description
+    assert f"coreml-workspace {verb}" in entry.parser_for(verb).description
 
 
 def test_every_verb_is_a_nox_session():
     runpy.run_path(str(SCRIPTS.parent / "noxfile.py"))
-    assert nox.registry.get().keys() == {*cli.VERBS, "check", "bench"}
+    assert nox.registry.get().keys() == {*entry.VERBS, "check", "bench"}
 
 
 @pytest.mark.parametrize(
@@ -65,4 +66,4 @@ def test_nox_installs_once_and_passes_the_exit_status_on(sandbox, monkeypatch):
         with pytest.raises(SystemExit) as stopped:
             nox_sessions.python(sandbox.root, "-c", f"raise SystemExit({status})")
         assert stopped.value.code == status
-    assert calls == [f"tomlkit=={environment.pinned('tool')['tomlkit']}", sandbox.root]
+    assert calls == [f"tomlkit=={environment.versions_of('tool')['tomlkit']}", sandbox.root]

@@ -3,8 +3,8 @@
 import pytest
 
 from ab_sandbox import FILES, commit_fix, results, verdicts, with_test
-from coreml_workspace import stack
 from coreml_workspace.ab import each
+from coreml_workspace.series import stack
 from sandbox import git
 
 NEEDS_PAD = {
@@ -86,7 +86,7 @@ def test_a_patch_needs_a_test_that_fails_without_it(ws):
         "no-test: it has no test: add one that fails without it",
         f"idle-test: {each.PASSES_WITHOUT}",
     ]
-    assert each.passes_without(ws.workspace, stack.commits(ws.workspace)) == ["idle-test"]
+    assert each.passes_without(ws.workspace, stack.load(ws.workspace).patches) == ["idle-test"]
 
 
 def test_pr_refuses_missing_partial_stale_and_red_evidence(ws):

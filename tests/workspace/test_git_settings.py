@@ -58,7 +58,7 @@ def whole_loop(sandbox):
     sandbox.run("bump", "2.0", "--commit", "2" * 40, "--no-test")
     shutil.rmtree(sandbox.patched)
     sandbox.run("build")
-    return sandbox.patches(), sandbox.sources(), read(sandbox.workspace.base)
+    return sandbox.patches(), sandbox.sources(), read(sandbox.workspace.main)
 
 
 @pytest.mark.parametrize("place", ["global", "repository", "environment"])

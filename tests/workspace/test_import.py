@@ -2,7 +2,7 @@ import codecs
 
 import pytest
 
-from coreml_workspace import patchfile, stack
+from coreml_workspace.series import patchfile, stack
 from fake_upstream import OPS
 from sandbox import write
 
@@ -50,7 +50,7 @@ def test_every_way_of_saving_a_file_gives_the_same_tree(sandbox, pull_request, t
 def test_commits_become_one_patch_that_credits_everyone(sandbox, pull_request, fresh_clone):
     write(sandbox.root, {"7.patch": pull_request[0]["patch"]})
     sandbox.run("import", "7.patch")
-    patch = stack.commits(fresh_clone(sandbox).workspace)[-1]
+    patch = stack.load(fresh_clone(sandbox).workspace).patches[-1]
     assert (patch.slug, patch.author_email) == ("fix-pool", "a@example.com")
     assert patch.message == "Fix pool\n\nWhy.\n\nAdd é\n\nCo-authored-by: B <b@example.com>"
 
@@ -59,7 +59,7 @@ def test_a_bare_diff_is_the_persons_own(sandbox, pull_request):
     write(sandbox.root, {"7.diff": pull_request[0]["diff"]})
     assert "already has" in sandbox.refused("import", "7.diff", "--name", "fix-pad")
     sandbox.run("import", "7.diff", "--name", "pool", "--subject", "Mend pooling")
-    patch = stack.commits(sandbox.workspace)[-1]
+    patch = stack.load(sandbox.workspace).patches[-1]
     assert (patch.slug, patch.subject, patch.author_name) == ("pool", "Mend pooling", "Test Author")
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import fake_upstream
-from coreml_workspace import state
 from coreml_workspace.locking import exclusive
+from coreml_workspace.series import state
 from fake_upstream import OPS
 from sandbox import read, write
 
@@ -57,7 +57,7 @@ def outcome(sandbox):
     return (
         sandbox.patches(),
         sandbox.sources(),
-        read(sandbox.workspace.base),
+        read(sandbox.workspace.main),
         sandbox.workspace.config.read_text(),
         sandbox.git("status", "--porcelain"),
         sandbox.git("rev-parse", "HEAD", "pin", "saved"),

@@ -8,7 +8,8 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 
 import fake_upstream
-from coreml_workspace import config, series, stack
+from coreml_workspace import config
+from coreml_workspace.series import series_file, stack
 from coreml_workspace.workspace import Workspace
 from sandbox import SCRIPTS, Sandbox, read, write
 
@@ -21,7 +22,7 @@ def test_the_wheel_has_the_patched_files_the_libraries_and_the_licence(sandbox):
     assert "includes uncommitted edits" in warning
     assert Path(path).parent == sandbox.root / "dist"
     _, version, _, tags = parse_wheel_filename(Path(path).name)
-    assert str(version) == f"1.0+patched.g{stack.snapshot(sandbox.workspace)[:10]}"
+    assert str(version) == f"1.0+patched.g{stack.load(sandbox.workspace).working_tree[:10]}"
     assert list(map(str, tags)) == [fake_upstream.TAG]
     with zipfile.ZipFile(path) as wheel:
         files = {name: wheel.read(name) for name in wheel.namelist()}
@@ -47,7 +48,11 @@ def test_an_empty_workspace_has_the_pin_and_no_patches(tmp_path):
     Sandbox(tmp_path).run("init", "--empty", "new")
     made = Workspace(tmp_path / "new")
     assert config.load(made) == config.load(PROJECT)
-    assert (series.read(made), series.unlisted(made), made.sweeps.exists()) == ([], [], False)
+    assert (series_file.read(made), series_file.unlisted(made), made.sweeps.exists()) == (
+        [],
+        [],
+        False,
+    )
 
 
 def test_init_finishes_its_own_work_but_overwrites_nobody_elses(tmp_path):

@@ -6,7 +6,9 @@ import subprocess
 import pytest
 
 import fake_upstream
-from coreml_workspace import config, stack, submodule
+from coreml_workspace import config
+from coreml_workspace.series import stack
+from coreml_workspace.upstream import submodule
 from fake_upstream import OPS
 from sandbox import PINNED_COMMIT, git, write
 
@@ -78,7 +80,7 @@ def test_libraries_are_compiled_once_until_their_sources_change(sandbox, remote)
     output = sandbox.run("build", "--source", "submodule")
     assert output.count("with CMake") == 1
     assert "100%" in output
-    for tree in (sandbox.workspace.base, sandbox.patched):
+    for tree in (sandbox.workspace.main, sandbox.patched):
         code = "from coremltools import libnative as n; print(n.__doc__, n.__file__)"
         shown = subprocess.check_output([sandbox.workspace.python, "-c", code], cwd=tree, text=True)
         assert shown == f"compiled here {tree}/coremltools/libnative.so\n"
@@ -115,4 +117,8 @@ def test_a_release_finds_its_commit_by_its_tag(sandbox, remote, options):
     publish(remote, {"later.txt": ""})
     fake_upstream.release(sandbox.downloads, "2.0")
     sandbox.run("bump", "2.0", "--no-test")
-    assert stack.origin(sandbox.workspace).commit == submodule.gitlink(sandbox.workspace) == commit
+    assert (
+        stack.load(sandbox.workspace).origin.commit
+        == submodule.gitlink(sandbox.workspace)
+        == commit
+    )

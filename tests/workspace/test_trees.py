@@ -4,10 +4,16 @@ from pathlib import Path
 
 import pytest
 
-from coreml_workspace import stack, trees
 from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.series import stack, trees
+from coreml_workspace.upstream import libraries
 from fake_upstream import OPS, TESTS
 from sandbox import read, write
+
+
+def lay_out(sandbox, tree, folder):
+    native_id = stack.load(sandbox.workspace).origin.native_id
+    libraries.lay_out(sandbox.workspace, native_id, tree, folder)
 
 
 def test_which_paths_are_tests():
@@ -24,13 +30,16 @@ def test_which_paths_are_tests():
 
 def test_a_snapshot_sees_every_edit_and_leaves_the_index_alone(sandbox):
     index = sandbox.patched / ".git" / "index"
-    assert stack.snapshot(sandbox.workspace) == sandbox.git("rev-parse", "HEAD^{tree}").strip()
+    assert (
+        stack.load(sandbox.workspace).working_tree
+        == sandbox.git("rev-parse", "HEAD^{tree}").strip()
+    )
     sandbox.edit({"forced.so": "ignored, but added"})
     sandbox.git("add", "--force", "forced.so")
     before = index.read_bytes()
     for digit in "123":  # the same size, within the same second
         sandbox.edit({"new.py": digit, "setup.py": digit, "forced.so": digit})
-        tree = stack.snapshot(sandbox.workspace)
+        tree = stack.load(sandbox.workspace).working_tree
         shown = sandbox.git(
             "show", *(f"{tree}:{name}" for name in ("new.py", "setup.py", "forced.so"))
         )
@@ -40,7 +49,7 @@ def test_a_snapshot_sees_every_edit_and_leaves_the_index_alone(sandbox):
 
 def test_tests_are_added_changed_and_removed_over_other_sources(sandbox):
     sandbox.edit({TESTS: None, "coremltools/test/__init__.py": "changed = 1\n"})
-    tree = trees.with_tests_of(sandbox.workspace, "pin", stack.snapshot(sandbox.workspace))
+    tree = trees.with_tests_of(sandbox.workspace, "pin", stack.load(sandbox.workspace).working_tree)
     assert sandbox.git("diff", "--name-status", "--no-renames", "pin", tree).split() == [
         *("M", "coremltools/test/__init__.py", "D", TESTS, "A", "coremltools/test/test_pad.py"),
     ]
@@ -49,7 +58,7 @@ def test_tests_are_added_changed_and_removed_over_other_sources(sandbox):
 @pytest.mark.parametrize("index", ["kept", "damaged", "lost"])
 def test_a_checkout_heals(sandbox, tmp_path, index):
     folder = tmp_path / "scratch"
-    trees.checkout(sandbox.workspace, "HEAD", folder)
+    lay_out(sandbox, "HEAD", folder)
     write(
         folder,
         {OPS: "edited", TESTS: None, "coremltools/stray/x.so": "", "coremltools/libnative.so": ""},
@@ -58,16 +67,16 @@ def test_a_checkout_heals(sandbox, tmp_path, index):
         write(folder, {"__pycache__/index": "nonsense"})
     elif index == "lost":
         shutil.rmtree(folder / "__pycache__")
-    trees.checkout(sandbox.workspace, "HEAD", folder)
+    lay_out(sandbox, "HEAD", folder)
     assert read(folder / "coremltools") == sandbox.sources()
 
 
 def test_a_checkout_keeps_only_the_bytecode_of_unchanged_files(sandbox, tmp_path):
     folder = tmp_path / "scratch"
-    trees.checkout(sandbox.workspace, "pin", folder)
+    lay_out(sandbox, "pin", folder)
     changed, unchanged = (Path(py_compile.compile(folder / name)) for name in (OPS, TESTS))
     written = (folder / TESTS).stat().st_mtime_ns
-    trees.checkout(sandbox.workspace, "HEAD", folder)
+    lay_out(sandbox, "HEAD", folder)
     assert (changed.exists(), unchanged.exists()) == (False, True)
     assert (folder / TESTS).stat().st_mtime_ns == written
 
@@ -75,7 +84,7 @@ def test_a_checkout_keeps_only_the_bytecode_of_unchanged_files(sandbox, tmp_path
 def test_trailers_are_read_and_kept_out_of_the_body(sandbox):
     trailers = "depends-on: fix-pad.patch, fix-conv\nRelated: one\n  two\nSigned-off-by: Me <m@x>"
     sandbox.commit(f"Subject\n\nWhy.\n\n{trailers}", sandbox.with_result("pool", "1"))
-    patch = stack.commits(sandbox.workspace)[-1]
+    patch = stack.load(sandbox.workspace).patches[-1]
     assert patch.body == "Why.\n\nSigned-off-by: Me <m@x>"
     assert {key: values for key, values in patch.trailers.items() if values} == {
         "Depends-On": ["fix-pad", "fix-conv"],
@@ -87,10 +96,10 @@ def test_a_patch_is_replayed_with_only_what_it_depends_on(sandbox):
     workspace = sandbox.workspace
     sandbox.commit("Fix pool", sandbox.with_result("pool", "'pool'"))
     sandbox.commit("More\n\nDepends-On: fix-conv", sandbox.with_result("conv", "'more'"))
-    commits = stack.commits(workspace)
+    commits = stack.load(workspace).patches
     needed = stack.with_dependencies(commits, "more")
     assert [patch.slug for patch in needed] == ["fix-pad", "fix-conv", "more"]
-    ops = sandbox.git("show", f"{stack.replay(workspace, needed)[-1]}:{OPS}")
+    ops = sandbox.git("show", f"{stack.load(workspace).replay(needed)[-1]}:{OPS}")
     assert ("'more'" in ops, "'pool'" in ops) == (True, False)
     with pytest.raises(WorkspaceError, match=f"more.* does not apply: {OPS}, hunk 1"):
-        stack.replay(workspace, needed[-1:])
+        stack.load(workspace).replay(needed[-1:])

@@ -5,8 +5,10 @@ import contextlib
 
 import pytest
 
-from coreml_workspace import check_series, config, series
+from coreml_workspace import config
+from coreml_workspace.cli import check_series
 from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.series import series_file
 from coreml_workspace.workspace import Workspace
 from sandbox import git, write
 
@@ -35,7 +37,7 @@ def test_a_typed_file_reads_as_the_clean_one(workspace, way):
     for path in (workspace.config, workspace.series):
         path.write_bytes(TYPED[way](path.read_text()))
     assert config.load(workspace) == clean
-    assert series.read(workspace) == ["a", "b"]
+    assert series_file.read(workspace) == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,7 @@ def test_a_mistake_in_the_settings_is_named(workspace, old, new, complaint):
 def test_a_mistake_in_the_series_is_named_with_its_line(workspace, line, complaint):
     workspace.series.write_bytes(b"a.patch\n" + line)
     with pytest.raises(WorkspaceError, match=f"line 2.*{complaint}"):
-        series.read(workspace)
+        series_file.read(workspace)
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from coreml_workspace import diffs
 from coreml_workspace.ab import cache, conditions, definitions
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git import git_bytes
-from coreml_workspace.stack import Commit
-from coreml_workspace.trees import is_test_path
+from coreml_workspace.git import diffs
+from coreml_workspace.git.run import git_bytes
+from coreml_workspace.series.patch import Patch
+from coreml_workspace.series.trees import is_test_path
 from coreml_workspace.workspace import Workspace
 
 
@@ -35,7 +35,7 @@ def between(workspace: Workspace, old: str, new: str) -> Changes:
     return changes
 
 
-def authors(workspace: Workspace, commits: list[Commit]) -> dict[str, list[str]]:
+def authors(workspace: Workspace, commits: list[Patch]) -> dict[str, list[str]]:
     """For each node id, the patches that add or edit it."""
     key = ["authors", conditions.tool_id(), [(commit.id, commit.slug) for commit in commits]]
     slugs: dict[str, list[str]] | None = cache.load(workspace, key)
@@ -48,7 +48,7 @@ def authors(workspace: Workspace, commits: list[Commit]) -> dict[str, list[str]]
     return slugs
 
 
-def undeclared(changes: Changes, commits: list[Commit], accepted: Iterable[str] = ()) -> list[str]:
+def undeclared(changes: Changes, commits: list[Patch], accepted: Iterable[str] = ()) -> list[str]:
     """The edited upstream tests that no `Changes-Test` trailer names."""
     trailers = [name for commit in commits for name in commit.trailers.get("Changes-Test", [])]
     declared = {name.strip() for line in (*trailers, *accepted) for name in line.split(",")}

@@ -2,27 +2,28 @@
 
 import time
 
-from coreml_workspace import config, stack
+from coreml_workspace import config
 from coreml_workspace.ab import changes, measure, plans, results
 from coreml_workspace.ab.plan import Options, Plan
 from coreml_workspace.ab.results import Results
 from coreml_workspace.ab.verdicts import Case, is_bad
 from coreml_workspace.ab.worker.job import enclosing
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git import tree_of
+from coreml_workspace.git.run import tree_of
 from coreml_workspace.output import note
-from coreml_workspace.stack import Commit
+from coreml_workspace.series import stack
+from coreml_workspace.series.patch import Patch
 from coreml_workspace.workspace import Workspace
 
 PASSES_WITHOUT = "no test of its own fails without it: add one that does, or drop the patch"
 
 
 def alone(
-    workspace: Workspace, commits: list[Commit], slug: str, options: Options, *, neighbours: bool
+    workspace: Workspace, commits: list[Patch], slug: str, options: Options, *, neighbours: bool
 ) -> Results:
     """The A/B of one patch. With `neighbours`, the slices that hold its tests run too."""
     needed = stack.with_dependencies(commits, slug)
-    before, after = [stack.pin(workspace), *stack.replay(workspace, needed)][-2:]
+    before, after = [stack.load(workspace).pin_commit, *stack.load(workspace).replay(needed)][-2:]
     edits = changes.between(workspace, before, after)
     if not edits.tests:
         raise WorkspaceError("it has no test: add one that fails without it")
@@ -31,7 +32,7 @@ def alone(
         sliced = {target for each in config.load(workspace).slices.values() for target in each}
         targets |= sliced & {outer for test in edits.tests for outer in enclosing(test)}
     # A test that a dependency added is ours, not upstream's, and needs no trailer.
-    edits.edited &= changes.between(workspace, stack.pin(workspace), after).edited
+    edits.edited &= changes.between(workspace, stack.load(workspace).pin_commit, after).edited
     plan = Plan(
         *plans.scratch_trees(workspace, before, after),
         sorted(targets),
@@ -45,10 +46,10 @@ def alone(
     return measured
 
 
-def committed(workspace: Workspace, slugs: list[str]) -> list[Commit]:
+def committed(workspace: Workspace, slugs: list[str]) -> list[Patch]:
     """The series, which must hold these patches and be all that there is in the tree."""
-    commits = stack.commits(workspace)
-    if stack.snapshot(workspace) != tree_of(workspace.patched, "HEAD"):
+    commits = stack.load(workspace).patches
+    if stack.load(workspace).working_tree != tree_of(workspace.patched, "HEAD"):
         raise WorkspaceError(".work/patched has edits that are in no patch: commit or stash them")
     if not commits:
         raise WorkspaceError("the series is empty: commit a change in .work/patched first")
@@ -58,10 +59,10 @@ def committed(workspace: Workspace, slugs: list[str]) -> list[Commit]:
 
 
 def check(
-    workspace: Workspace, commits: list[Commit], slugs: list[str], options: Options
+    workspace: Workspace, commits: list[Patch], slugs: list[str], options: Options
 ) -> Results:
     start = time.monotonic()
-    tree = stack.snapshot(workspace)
+    tree = stack.load(workspace).working_tree
     facts = measure.header(workspace)
     cases: list[Case] = []
     invalid: list[str] = []
@@ -88,7 +89,7 @@ def check(
     return results.assemble(facts, cases, invalid, problems)
 
 
-def passes_without(workspace: Workspace, commits: list[Commit]) -> list[str]:
+def passes_without(workspace: Workspace, commits: list[Patch]) -> list[str]:
     """The patches that change source, although all their tests pass without them."""
     found = []
     for commit in commits:

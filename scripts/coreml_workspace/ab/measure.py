@@ -5,19 +5,19 @@ from collections.abc import Callable
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from coreml_workspace import stack
 from coreml_workspace.ab import conditions, results
 from coreml_workspace.ab.plan import Options, Plan
 from coreml_workspace.ab.results import Results
 from coreml_workspace.ab.runner import Run
 from coreml_workspace.ab.side import Side
 from coreml_workspace.ab.verdicts import ABSENT, judge
+from coreml_workspace.series import stack
 from coreml_workspace.workspace import Workspace
 
 
 def header(workspace: Workspace) -> Results:
     return {
-        "pin": asdict(stack.origin(workspace)),
+        "pin": asdict(stack.load(workspace).origin),
         "environment": conditions.describe(workspace),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
     }

@@ -2,22 +2,24 @@
 
 from collections.abc import Iterable
 
-from coreml_workspace import config, stack, trees
+from coreml_workspace import config
 from coreml_workspace.ab import changes, selection
 from coreml_workspace.ab.plan import Plan, Tree
-from coreml_workspace.git import tree_of
-from coreml_workspace.stack import Commit
+from coreml_workspace.git.run import tree_of
+from coreml_workspace.series import stack, trees
+from coreml_workspace.series.patch import Patch
+from coreml_workspace.upstream import libraries
 from coreml_workspace.workspace import Workspace
 
 
 def for_series(workspace: Workspace, words: list[str], accepted: Iterable[str]) -> Plan:
     """Main against `.work/patched`, as it is on disk."""
-    pin, commits = stack.pin(workspace), stack.commits(workspace)
-    patched = Tree(stack.snapshot(workspace), workspace.patched)
+    pin, commits = stack.load(workspace).pin_commit, stack.load(workspace).patches
+    patched = Tree(stack.load(workspace).working_tree, workspace.patched)
     edits = changes.between(workspace, pin, patched.id)
     authors = changes.authors(workspace, commits)
-    base = Tree(trees.with_tests_of(workspace, pin, patched.id), workspace.base)
-    trees.checkout(workspace, base.id, base.directory)
+    base = Tree(trees.with_tests_of(workspace, pin, patched.id), workspace.main)
+    libraries.lay_out(workspace, stack.load(workspace).origin.native_id, base.id, base.directory)
     return Plan(
         base,
         patched,
@@ -28,10 +30,10 @@ def for_series(workspace: Workspace, words: list[str], accepted: Iterable[str]) 
 
 
 def for_commits(
-    workspace: Workspace, commits: list[Commit], words: list[str], accepted: Iterable[str]
+    workspace: Workspace, commits: list[Patch], words: list[str], accepted: Iterable[str]
 ) -> Plan:
     """Main against someone's commits. The sweeps need the series, so they need not pass."""
-    pin = stack.pin(workspace)
+    pin = stack.load(workspace).pin_commit
     edits = changes.between(workspace, pin, commits[-1].id)
     base, patched = scratch_trees(workspace, pin, commits[-1].id)
     targets = _targets(workspace, patched, words, edits)
@@ -52,7 +54,9 @@ def scratch_trees(workspace: Workspace, before: str, after: str) -> tuple[Tree, 
     base = Tree(trees.with_tests_of(workspace, before, after), scratch / "base")
     patched = Tree(tree_of(workspace.patched, after), scratch / "patched")
     for tree in (base, patched):
-        trees.checkout(workspace, tree.id, tree.directory)
+        libraries.lay_out(
+            workspace, stack.load(workspace).origin.native_id, tree.id, tree.directory
+        )
     return base, patched
 
 

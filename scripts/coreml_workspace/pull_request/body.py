@@ -4,7 +4,7 @@ import shlex
 
 from coreml_workspace.ab.results import Results, function_of
 from coreml_workspace.report import markdown, summary
-from coreml_workspace.stack import Commit
+from coreml_workspace.series.patch import Patch
 
 RUNTIMES = {
     "coreml": "Core ML gave the numbers.",
@@ -14,7 +14,7 @@ RUNTIMES = {
 LINKS = {"Fixes": "Fixes", "Overlaps": "Overlaps with the open pull request", "Related": "See also"}
 
 
-def render(commits: list[Commit], measured: Results) -> str:
+def render(commits: list[Patch], measured: Results) -> str:
     """`commits` is the patch, after those that it depends on."""
     *dependencies, commit = commits
     blocks = [*_explanation(commit), *_tests(measured, on_top=bool(dependencies))]
@@ -31,7 +31,7 @@ def render(commits: list[Commit], measured: Results) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _explanation(commit: Commit) -> list[str]:
+def _explanation(commit: Patch) -> list[str]:
     """By convention the message's first paragraph is the problem, and the rest is the fix."""
     problem, _, fix = commit.body.strip("\n").partition("\n\n")
     # An indented example belongs to the paragraph before it.

@@ -1,9 +1,9 @@
 """The commits of a pull request: on the pin, in the person's name, without our trailers."""
 
-from coreml_workspace import stack
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git import git, git_bytes, resolve, user_identity
-from coreml_workspace.stack import Commit
+from coreml_workspace.git.run import git, git_bytes, resolve, user_identity
+from coreml_workspace.series import stack
+from coreml_workspace.series.patch import Patch
 from coreml_workspace.workspace import Workspace
 
 Identity = tuple[str, str]
@@ -18,7 +18,7 @@ def author(workspace: Workspace) -> Identity:
     return identity
 
 
-def write(workspace: Workspace, commits: list[Commit], identity: Identity) -> str:
+def write(workspace: Workspace, commits: list[Patch], identity: Identity) -> str:
     """Make the branch pr/<slug> in .work/patched; its name."""
     repository = workspace.patched
     name = f"pr/{commits[-1].slug}"
@@ -29,8 +29,8 @@ def write(workspace: Workspace, commits: list[Commit], identity: Identity) -> st
         )
     names = dict(zip(("NAME", "EMAIL"), identity, strict=True))
     env = {f"GIT_{role}_{key}": names[key] for role in ("AUTHOR", "COMMITTER") for key in names}
-    tip = stack.pin(workspace)
-    for commit, applied in zip(commits, stack.replay(workspace, commits), strict=True):
+    tip = stack.load(workspace).pin_commit
+    for commit, applied in zip(commits, stack.load(workspace).replay(commits), strict=True):
         message = _message(commit, identity).encode()
         tip = git(
             repository, "commit-tree", f"{applied}^{{tree}}", "-p", tip, input=message, env=env
@@ -42,10 +42,12 @@ def write(workspace: Workspace, commits: list[Commit], identity: Identity) -> st
 
 def as_mailbox(workspace: Workspace, name: str) -> bytes:
     options = ["--stdout", "--keep-subject", "--no-signature", "--full-index"]
-    return git_bytes(workspace.patched, "format-patch", *options, f"{stack.pin(workspace)}..{name}")
+    return git_bytes(
+        workspace.patched, "format-patch", *options, f"{stack.load(workspace).pin_commit}..{name}"
+    )
 
 
-def _message(commit: Commit, identity: Identity) -> str:
+def _message(commit: Patch, identity: Identity) -> str:
     links = [f"Fixes {url}" for url in commit.trailers.get("Fixes", [])]
     links += [
         f"See {url}" for key in ("Related", "Overlaps") for url in commit.trailers.get(key, [])

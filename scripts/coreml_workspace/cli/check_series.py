@@ -1,0 +1,47 @@
+"""Check, with no build, that patches/series, patches/, workspace.toml and the gitlink agree."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from coreml_workspace import config
+from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.git import commits
+from coreml_workspace.output import note
+from coreml_workspace.series import patchfile, series_file
+from coreml_workspace.series.patch import needed_by
+from coreml_workspace.upstream import submodule
+from coreml_workspace.workspace import Workspace, find
+
+
+def problems(workspace: Workspace) -> Iterator[str]:
+    for slug in series_file.unlisted(workspace):
+        yield f"patches/{slug}{series_file.SUFFIX} is not in patches/series: list it, or remove it"
+    pin, gitlink = config.load(workspace).pin, submodule.gitlink(workspace)
+    if gitlink not in (None, pin.commit):
+        yield f"upstream/ is recorded at {gitlink}, but the pin is {pin.commit}: use `bump`"
+    dependencies = {slug: _dependencies(workspace, slug) for slug in series_file.read(workspace)}
+    for slug in dependencies:
+        needed_by(dependencies, slug)
+
+
+def _dependencies(workspace: Workspace, slug: str) -> list[str]:
+    text = patchfile.read(series_file.path_of(workspace, slug)).decode(errors="replace")
+    message = re.split(r"^(?:---$|diff --git )", text, maxsplit=1, flags=re.MULTILINE)[0]
+    return commits.dependencies(message)
+
+
+def main() -> int:
+    found: list[str] = []
+    try:
+        found.extend(problems(find(Path.cwd())))
+    except WorkspaceError as error:
+        found.append(str(error))
+    for problem in found:
+        note(f"error: {problem}")
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

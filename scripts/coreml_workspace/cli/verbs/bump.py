@@ -1,0 +1,153 @@
+"""Move the pin to another release or commit, and rebase the series on it.
+
+Patches that upstream has merged are dropped and named. On a conflict the bump stops: resolve it in
+.work/bump, then continue or abort. The gitlink, workspace.toml, patches/ and .work/patched change
+together, and only on success. Then the tests of each patch run without it, to find the patches that
+upstream has made needless in some other way.
+
+examples:
+  coreml-workspace bump 9.1
+  coreml-workspace bump main              (a branch or a commit needs the submodule)
+  coreml-workspace bump 9.0 --commit 428d4b2658dfc44194f27f4f36870751be402ff7
+  coreml-workspace bump --continue
+"""
+
+import argparse
+import re
+
+from coreml_workspace import config
+from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.git import commits
+from coreml_workspace.output import count, note, say
+from coreml_workspace.series import repository, stack, state
+from coreml_workspace.series.patch import Patch
+from coreml_workspace.series.stack import Stack
+from coreml_workspace.series.state import State
+from coreml_workspace.sync import layout, rebase, saving, transaction
+from coreml_workspace.sync.rebase import Rebase
+from coreml_workspace.upstream import next_pin, sources
+from coreml_workspace.workspace import Workspace
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    action = parser.add_mutually_exclusive_group(required=True)
+    action.add_argument("target", nargs="?", metavar="TARGET", help="a release, branch or commit")
+    action.add_argument("--continue", action="store_true", help="go on after a conflict")
+    action.add_argument("--abort", action="store_true", help="stay on the old pin")
+    parser.add_argument(
+        "--commit",
+        metavar="ID",
+        type=_commit_id,
+        help="the release's commit, if upstream's repository cannot be asked",
+    )
+    parser.add_argument("--no-test", action="store_true", help="run no tests afterwards")
+
+
+def _commit_id(text: str) -> str:
+    if not re.fullmatch(config.COMMIT, text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a full commit id of 40 hex digits")
+    return text.lower()
+
+
+def run(workspace: Workspace, args: argparse.Namespace) -> int:
+    under_way = rebase.read(workspace)
+    if args.abort:
+        return _abort(workspace, under_way)
+    if args.target and not (under_way and under_way.target == args.target):
+        under_way = _start(workspace, args.target, args.commit)
+    if not under_way:
+        layout.refresh(workspace)
+        built = stack.load(workspace)
+        say(f"Nothing to bump: the pin is {built.origin.version} at {built.origin.commit[:12]}")
+        return 0
+
+    built = _require_unchanged(workspace, under_way)
+    if under_way.conflicts and not args.target and (patch := under_way.next_of(built.patches)):
+        rebase.take_resolution(workspace, under_way, patch)
+    if not under_way.conflicts:
+        rebase.advance(workspace, under_way, built.patches)
+    if patch := under_way.next_of(built.patches):
+        say(f"{patch.slug} conflicts with the new pin in:")
+        for name in under_way.conflicts:
+            say(f"  .work/bump/{name}")
+        say("Resolve and `git add` them there, then run `bump --continue`; or run `bump --abort`.")
+        return 1
+    _finish(workspace, under_way, built)
+    if not args.no_test:
+        _report_needless(workspace)
+    return 0
+
+
+def _start(workspace: Workspace, target: str, commit_id: str | None) -> Rebase | None:
+    built, old = stack.require_saved(workspace), config.load(workspace).pin
+    pin = next_pin.find(workspace, old, built.origin.source, target, commit_id)
+    if pin == old:
+        return None
+    onto = sources.commit_of(workspace, pin, built.origin.source)
+    started = Rebase(target, pin, onto, state.digest_of(built.state))
+    rebase.write(workspace, started)
+    return started
+
+
+def _require_unchanged(workspace: Workspace, under_way: Rebase) -> Stack:
+    built = stack.load(workspace)
+    moved = state.digest_of(built.state) != under_way.started_from
+    if moved or stack.outdated(workspace, built.state):
+        raise WorkspaceError("patches/ or the pin changed during the bump: run `bump --abort`")
+    if work := stack.unsaved(workspace, built.state):
+        raise WorkspaceError(
+            f".work/patched has {work}, which the bump would overwrite: set that aside with git, "
+            "or run `bump --abort` and `save`"
+        )
+    return built
+
+
+def _finish(workspace: Workspace, done: Rebase, built: Stack) -> None:
+    pin, old = done.pin, built.origin
+    moved = commits.read(workspace.patched, done.onto, done.tip)
+    named = zip(moved, done.done, strict=True)
+    saved = saving.files_for(built, [Patch.of(commit, commit.id, slug) for commit, slug in named])
+    origin = sources.provide_libraries(workspace, pin, done.onto, old.source, old.native)
+    _require_unchanged(workspace, done)  # compiling the libraries takes minutes
+    rebase.remove_folder(workspace)
+    transaction.commit(
+        workspace,
+        State(origin, state.digest_of(pin), done.onto, done.tip, saved.digests),
+        {**saved.contents, workspace.config: config.with_pin(workspace, pin)},
+        move_submodule=True,
+    )
+    layout.refresh(workspace)
+    for slug in done.merged:
+        say(f"  upstream has {slug}")
+    for change in saved.changes:
+        say(f"  {change}")
+    say(
+        f"Moved the pin from {old.version} at {old.commit[:12]} to {pin.version} at "
+        f"{pin.commit[:12]}, with {count(len(moved), 'patch')}"
+    )
+
+
+def _report_needless(workspace: Workspace) -> None:
+    from coreml_workspace.ab.each import passes_without  # slow to import
+
+    note("Running each patch's tests without it")
+    try:
+        needless = passes_without(workspace, stack.load(workspace).patches)
+    except WorkspaceError as error:
+        raise WorkspaceError(f"the pin has moved, but the tests could not run: {error}") from None
+    for slug in needless:
+        say(f"The tests of {slug} now pass without it: it may no longer be needed")
+    if not needless:
+        say("No patch was found whose tests now pass without it")
+
+
+def _abort(workspace: Workspace, under_way: Rebase | None) -> int:
+    if under_way:
+        tree, work = rebase.folder(workspace), under_way.tip
+        if under_way.conflicts and (tree / ".git").exists():
+            work = repository.commit_everything(tree)
+        say(f"What the bump had done is kept as {repository.back_up(workspace, work)}")
+        state.bump_path(workspace).unlink()
+    rebase.remove_folder(workspace)
+    say("No bump is in progress: the pin is unchanged")
+    return 0

@@ -1,0 +1,81 @@
+"""Show the pin, the source, each patch with its upstream status and size, and what is unsaved.
+
+It changes nothing, and answers while another command runs.
+
+example:
+  coreml-workspace status
+"""
+
+import argparse
+
+from coreml_workspace import config
+from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.git.commits import Commit
+from coreml_workspace.git.run import git
+from coreml_workspace.output import count, say
+from coreml_workspace.series import repository, series_file, stack, state
+from coreml_workspace.series.stack import Stack
+from coreml_workspace.workspace import Workspace
+
+_FILES_SHOWN = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(workspace: Workspace, args: argparse.Namespace) -> int:
+    pin, recorded = config.load(workspace).pin, state.read(workspace)
+    say(f"Pin:     coremltools {pin.version} at {pin.commit[:12]} ({pin.repository})")
+    slugs = series_file.read(workspace)
+    if recorded:
+        built = Stack(workspace, recorded)
+        say(f"Source:  {built.origin.source}, with native libraries from {built.origin.native}")
+        _show_patches(built)
+        _show_unsaved(built)
+    else:
+        say(f"Series:  {count(len(slugs), 'patch')}")
+        for slug in slugs:
+            say(f"  {slug}")
+    try:
+        stack.require_built(workspace)
+    except WorkspaceError as error:
+        say(f"Next:    {error}")
+    return 0
+
+
+def _show_patches(built: Stack) -> None:
+    saved = {patch.id for patch in built.saved.values()}
+    rows = [
+        (
+            patch.slug,
+            _size(built.workspace, patch),
+            ", ".join(patch.trailers["Upstream-Status"]) or "-",
+            "" if patch.id in saved else "(rewritten)" if patch.slug in built.saved else "(new)",
+        )
+        for patch in built.patches
+    ]
+    say(f"Series:  {count(len(rows), 'patch')}")
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _size(workspace: Workspace, patch: Commit) -> str:
+    stats = git(workspace.patched, "diff-tree", "-r", "--numstat", "--no-commit-id", patch.id)
+    counts = [line.replace("-", "0").split("\t") for line in stats.splitlines()]  # "-" is binary
+    added, removed = (sum(int(fields[column]) for fields in counts) for column in (0, 1))
+    return f"+{added} -{removed}"
+
+
+def _show_unsaved(built: Stack) -> None:
+    lines = []
+    if repository.head(built.workspace) != built.state.head:
+        dropped = set(built.saved) - {patch.slug for patch in built.patches}
+        lines += ["commits: run `save`", *(f"dropped {slug}" for slug in sorted(dropped))]
+    edited = repository.uncommitted(built.workspace)
+    lines += [f"uncommitted {path}" for path in edited[:_FILES_SHOWN]]
+    if edited[_FILES_SHOWN:]:
+        lines.append(f"and {len(edited) - _FILES_SHOWN} more")
+    for number, line in enumerate(lines or ["nothing"]):
+        say(f"{'' if number else 'Unsaved:':9}{line}")

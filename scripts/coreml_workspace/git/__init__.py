@@ -1,0 +1,1 @@
+"""Running git, and the diffs and commits that it makes."""

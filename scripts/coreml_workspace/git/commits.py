@@ -1,0 +1,94 @@
+"""Commits: their messages and trailers, and reading and writing them."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from coreml_workspace.git.run import git, git_bytes
+
+TRAILERS = ("Upstream-Status", "Depends-On", "Changes-Test", "Fixes", "Related", "Overlaps")
+NAME_TRAILER = "Patch-Name"
+
+
+@dataclass(frozen=True)
+class CommitData:
+    """What a commit says, apart from where it lies."""
+
+    message: str
+    author_name: str
+    author_email: str
+    date: str
+    """The author's date, in a form that git reads."""
+
+    @property
+    def subject(self) -> str:
+        return " ".join(self.message.partition("\n\n")[0].split())
+
+    @property
+    def full_body(self) -> str:
+        return self.message.partition("\n\n")[2].strip("\n")
+
+    @property
+    def body(self) -> str:
+        """The message below the subject, without the workspace's trailers."""
+        return without_trailers(self.full_body, *TRAILERS, NAME_TRAILER)
+
+    @property
+    def trailers(self) -> dict[str, list[str]]:
+        """The values of each of TRAILERS: an empty list for one that is absent."""
+        found = {key: trailer_values(self.full_body, key) for key in TRAILERS}
+        return {**found, "Depends-On": dependencies(self.full_body)}
+
+
+@dataclass(frozen=True)
+class Commit(CommitData):
+    id: str
+
+
+def dependencies(text: str) -> list[str]:
+    names = " ".join(trailer_values(text, "Depends-On")).replace(",", " ").split()
+    return [name.removesuffix(".patch") for name in names]
+
+
+def _trailer(key: str) -> re.Pattern[str]:
+    return re.compile(rf"^{key}:(.*(?:\n[ \t]+\S.*)*)\n?", re.IGNORECASE | re.MULTILINE)
+
+
+def trailer_values(text: str, key: str) -> list[str]:
+    return [" ".join(value.split()) for value in _trailer(key).findall(text) if value.strip()]
+
+
+def without_trailers(text: str, *keys: str) -> str:
+    for key in keys:
+        text = _trailer(key).sub("", text)
+    return text.strip("\n")
+
+
+def join_message(*paragraphs: str) -> str:
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
+
+
+def read(repo: Path, base: str, head: str) -> list[Commit]:
+    """The commits of base..head, oldest first."""
+    log = git_bytes(
+        repo,
+        *("log", "-z", "--reverse", "--topo-order", "--date=raw"),
+        *("--format=%H%n%an%n%ae%n%ad%n%B", f"{base}..{head}", "--"),
+    )
+    records = (record.split("\n", 4) for record in log.decode(errors="replace").split("\0")[:-1])
+    return [
+        Commit(message.strip("\n"), name, email, f"@{date}", id)
+        for id, name, email, date, message in records
+    ]
+
+
+def write(repo: Path, like: CommitData, tree: str, parent: str | None) -> str:
+    """Commit `tree` with the message and author of `like`. The same input gives the same id."""
+    author = {
+        "GIT_AUTHOR_NAME": like.author_name,
+        "GIT_AUTHOR_EMAIL": like.author_email,
+        "GIT_AUTHOR_DATE": like.date,
+        "GIT_COMMITTER_DATE": like.date,
+    }
+    parents = ("-p", parent) if parent else ()
+    return git(repo, "commit-tree", tree, *parents, input=f"{like.message}\n".encode(), env=author)

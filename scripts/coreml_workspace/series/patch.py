@@ -1,0 +1,49 @@
+"""A patch: a commit with a name, and the earlier patches that it needs."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.git.commits import Commit, CommitData
+
+_SLUG_LENGTH = 60
+
+
+@dataclass(frozen=True)
+class Patch(Commit):
+    slug: str
+
+    @classmethod
+    def of(cls, data: CommitData, commit_id: str, slug: str) -> Self:
+        return cls(data.message, data.author_name, data.author_email, data.date, commit_id, slug)
+
+
+def slug_for(subject: str, taken: Collection[str] = ()) -> str:
+    """A file name made from a subject, unlike any in `taken` even where case does not count."""
+    plain = unicodedata.normalize("NFKD", subject).encode("ascii", "ignore").decode().lower()
+    stem = "-".join(re.findall(r"[a-z0-9]+", plain)) or "patch"
+    if len(stem) > _SLUG_LENGTH:
+        stem = stem[: _SLUG_LENGTH + 1].rsplit("-", 1)[0]
+    lowered = {name.lower() for name in taken}
+    candidates = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 2)))
+    return next(slug for slug in candidates if slug not in lowered)
+
+
+def needed_by(dependencies: Mapping[str, list[str]], slug: str) -> set[str]:
+    """The patch and all that it depends on. `dependencies` has every patch, in series order."""
+    slugs = list(dependencies)
+    if slug not in slugs:
+        raise WorkspaceError(f"no patch is named {slug!r}: `status` lists them")
+    needed = {slug}
+    for position, later in reversed(list(enumerate(slugs))):
+        for name in dependencies[later] if later in needed else ():
+            if name not in slugs[:position]:
+                raise WorkspaceError(
+                    f"{later} has Depends-On {name!r}, which is not an earlier patch: "
+                    "correct the trailer or the order"
+                )
+            needed.add(name)
+    return needed

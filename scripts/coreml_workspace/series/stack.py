@@ -1,0 +1,164 @@
+"""The series as it stands in .work/patched: the pin, then one commit a patch."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from coreml_workspace import config
+from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.git import commits, diffs
+from coreml_workspace.git.commits import Commit
+from coreml_workspace.git.run import GitError
+from coreml_workspace.series import repository, series_file, state
+from coreml_workspace.series.patch import Patch, needed_by, slug_for
+from coreml_workspace.series.state import Origin, State
+from coreml_workspace.workspace import Workspace
+
+# How to know a saved patch again after an amend or a rebase, surest first. Both keep the author's
+# date, so a commit is still known after a new subject.
+_LIKENESSES: tuple[Callable[[Commit], object], ...] = (
+    lambda patch: patch.id,
+    lambda patch: (patch.subject, patch.date),
+    lambda patch: patch.subject,
+    lambda patch: (patch.author_email, patch.date),
+)
+
+
+@dataclass(frozen=True)
+class Stack:
+    """What one command knows of .work/patched. Each part is read once, when first needed."""
+
+    workspace: Workspace
+    state: State
+
+    @property
+    def pin_commit(self) -> str:
+        return self.state.pin_commit
+
+    @property
+    def origin(self) -> Origin:
+        return self.state.origin
+
+    @cached_property
+    def saved(self) -> dict[str, Commit]:
+        """The commit that each file of patches/ stands for, by slug."""
+        found = commits.read(self.workspace.patched, self.pin_commit, self.state.head)
+        return dict(zip(self.state.slugs, found, strict=True))
+
+    @cached_property
+    def patches(self) -> list[Patch]:
+        """The commits after the pin, each with the slug that it has or that `save` would give."""
+        current = commits.read(self.workspace.patched, self.pin_commit, "HEAD")
+        slugs = _chosen_slugs(current)
+        _recognise(current, self.saved, slugs)
+        for commit in current:
+            if commit.id not in slugs:
+                taken = [*slugs.values(), *series_file.unlisted(self.workspace)]
+                slugs[commit.id] = slug_for(commit.subject, taken)
+        return [Patch.of(commit, commit.id, slugs[commit.id]) for commit in current]
+
+    @cached_property
+    def working_tree(self) -> str:
+        """The git tree of the working files, uncommitted and untracked ones included."""
+        return repository.snapshot(self.workspace.patched)
+
+    def replay(self, patches: Sequence[Patch]) -> list[str]:
+        """The ids that these patches get when only they are applied on the pin."""
+        repo, ids = self.workspace.patched, [self.pin_commit]
+        for patch in patches:
+            diff = diffs.between(repo, f"{patch.id}^", patch.id)
+            name = f"{patch.slug}, with only its Depends-On,"
+            try:
+                # A merge cannot land on look-alike lines, and minds no neighbour's context.
+                tree = diffs.apply(repo, diff, ids[-1], name, "--3way")
+            except (GitError, diffs.DoesNotApply):
+                tree = diffs.apply(repo, diff, ids[-1], name)  # names the hunk
+            ids.append(commits.write(repo, patch, tree, ids[-1]))
+        return ids[1:]
+
+
+def load(workspace: Workspace) -> Stack:
+    """The stack as it is, whatever is under way or out of date."""
+    return Stack(workspace, state.require(workspace))
+
+
+def require_at_rest(workspace: Workspace) -> None:
+    """Raise in the middle of a bump, a rebase or the like."""
+    if state.bump_path(workspace).exists():
+        raise WorkspaceError("a bump is in progress: run `bump --continue` or `bump --abort`")
+    if verb := repository.operation_in_progress(workspace):
+        ways = "reset" if verb == "bisect" else f"--continue` or `git {verb} --abort"
+        raise WorkspaceError(
+            f"a git {verb} is in progress in .work/patched: run `git {verb} {ways}` there"
+        )
+
+
+def outdated(workspace: Workspace, built: State) -> str | None:
+    """What changed since the last build or save."""
+    if state.digest_of(config.load(workspace).pin) != built.pin_digest:
+        return "the pin"
+    return "patches/" if series_file.digests(workspace) != built.patches else None
+
+
+def unsaved(workspace: Workspace, built: State | None) -> str | None:
+    """In a few words, the work in .work/patched that patches/ does not have."""
+    if edited := repository.uncommitted(workspace):
+        others = f" and {len(edited) - 1} more" if edited[1:] else ""
+        return f"uncommitted edits ({edited[0]}{others})"
+    return "unsaved commits" if repository.head(workspace) != (built and built.head) else None
+
+
+def require_built(workspace: Workspace) -> Stack:
+    """Raise unless .work/patched grew from today's pin and patches. Unsaved work is fine."""
+    if state.journal_path(workspace).exists():
+        raise WorkspaceError("the last command was interrupted: run `build`")
+    built = state.require(workspace)
+    require_at_rest(workspace)
+    if changed := outdated(workspace, built):
+        way_out = "`build`"
+        if unsaved(workspace, built):
+            way_out = (
+                "`build --set-aside`, which keeps your unsaved work and says how to reapply it"
+            )
+        raise WorkspaceError(f"{changed} changed since the last build: run {way_out}")
+    return Stack(workspace, built)
+
+
+def require_saved(workspace: Workspace) -> Stack:
+    """Raise unless .work/patched and patches/ are the same."""
+    built = require_built(workspace)
+    if work := unsaved(workspace, built.state):
+        raise WorkspaceError(
+            f".work/patched has {work}: commit and `save` first, or `git stash -u`"
+        )
+    return built
+
+
+def _chosen_slugs(current: list[Commit]) -> dict[str, str]:
+    slugs: dict[str, str] = {}
+    for patch in current:
+        for name in commits.trailer_values(patch.full_body, commits.NAME_TRAILER)[-1:]:
+            slug = name.removesuffix(series_file.SUFFIX)
+            if not re.fullmatch(series_file.SLUG, slug) or slug in slugs.values():
+                raise WorkspaceError(
+                    f"commit {patch.id[:7]} has {commits.NAME_TRAILER} {name!r}: reword it to a "
+                    f"name of its own ({series_file.SLUG_RULE})"
+                )
+            slugs[patch.id] = slug
+    return slugs
+
+
+def _recognise(current: list[Commit], saved: dict[str, Commit], slugs: dict[str, str]) -> None:
+    for likeness in _LIKENESSES:
+        for slug, old in saved.items():
+            if slug not in slugs.values():
+                alike = [c for c in current if c.id not in slugs and likeness(c) == likeness(old)]
+                if len(alike) == 1:
+                    slugs[alike[0].id] = slug
+
+
+def with_dependencies(patches: Sequence[Patch], slug: str) -> list[Patch]:
+    """The patch and all that it depends on, in series order."""
+    needed = needed_by({patch.slug: patch.trailers["Depends-On"] for patch in patches}, slug)
+    return [patch for patch in patches if patch.slug in needed]

@@ -1,0 +1,71 @@
+"""Disposable trees: composing them in git, and laying them out to be imported."""
+
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from coreml_workspace.git import diffs
+from coreml_workspace.git.run import GitError, git, paths, private_index
+from coreml_workspace.workspace import Workspace
+
+_TEST_FOLDERS = {"test", "tests"}
+_TEST_HELPERS = {"conftest.py", "testing_utils.py", "testing_reqs.py"}
+
+
+def is_test_path(path: str) -> bool:
+    *folders, name = path.split("/")
+    return (
+        not _TEST_FOLDERS.isdisjoint(folders)
+        or name in _TEST_HELPERS
+        or (name.startswith("test_") and name.endswith(".py"))
+    )
+
+
+def with_tests_of(workspace: Workspace, source: str, tests: str) -> str:
+    """The id of the tree that has the test files of `tests` and all other files of `source`."""
+    changes = "".join(
+        f"{mode} {blob}\t{path}\0"
+        for mode, blob, path in diffs.entries(workspace.patched, source, tests)
+        if is_test_path(path)
+    )
+    with private_index() as env:
+        git(workspace.patched, "read-tree", source, env=env)
+        update = ("update-index", "-z", "--index-info")
+        git(workspace.patched, *update, input=os.fsencode(changes), env=env)
+        return git(workspace.patched, "write-tree", env=env)
+
+
+def checkout(workspace: Workspace, tree: str, directory: Path, kept: Iterable[str] = ()) -> None:
+    """Make `directory` hold exactly `tree`, and those of the files `kept` that it has."""
+    directory.mkdir(parents=True, exist_ok=True)
+    # The index lies inside the folder that it describes, so that deleting one deletes both.
+    index = directory.absolute() / "__pycache__" / "index"
+    index.parent.mkdir(exist_ok=True)
+    keep = ["__pycache__", *(f"/{name}" for name in kept)]
+    try:
+        _reset(workspace, tree, directory, index, keep)
+    except GitError:
+        index.unlink(missing_ok=True)  # a damaged index only costs writing every file again
+        _reset(workspace, tree, directory, index, keep)
+
+
+def _reset(workspace: Workspace, tree: str, directory: Path, index: Path, keep: list[str]) -> None:
+    with private_index(index) as env:
+        env["GIT_DIR"] = str(workspace.patched.absolute() / ".git")
+        env["GIT_WORK_TREE"] = str(directory.absolute())
+        if stale := paths(directory, "diff-index", "--name-only", tree, "--", env=env):
+            forget_bytecode(directory, stale)
+            git(directory, "read-tree", "--reset", "-u", tree, env=env)
+        else:
+            git(directory, "update-index", "-q", "--refresh", env=env)
+        git(directory, "clean", "-ffdxq", *(f"--exclude={name}" for name in keep), env=env)
+
+
+def forget_bytecode(directory: Path, changed: Iterable[str]) -> None:
+    """Python trusts a .pyc if its source has the same size and the same second, so remove it."""
+    for path in map(PurePosixPath, changed):
+        folder = directory / path.parent / "__pycache__"
+        if path.suffix == ".py" and folder.is_dir():
+            for compiled in folder.glob(f"{glob.escape(path.stem)}.*.pyc"):
+                compiled.unlink()

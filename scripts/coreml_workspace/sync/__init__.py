@@ -1,0 +1,1 @@
+"""Moving the pin, patches/ and .work/patched together, through a journal."""

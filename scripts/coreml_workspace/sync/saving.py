@@ -1,0 +1,137 @@
+"""Turning commits into the files of patches/."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from coreml_workspace import files
+from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.git import commits
+from coreml_workspace.git.diffs import DoesNotApply
+from coreml_workspace.git.run import git, tree_of
+from coreml_workspace.series import patchfile, series_file, stack
+from coreml_workspace.series.patch import Patch
+from coreml_workspace.series.stack import Stack
+from coreml_workspace.workspace import Workspace
+
+_REWORD = "`git rebase -i pin` in .work/patched"
+
+
+@dataclass(frozen=True)
+class SavedFiles:
+    contents: dict[Path, bytes | None]
+    """The files that change. None deletes one."""
+    digests: list[list[str]]
+    """As `State.patches`."""
+    changes: list[str]
+    """A line for the person about each."""
+
+
+def files_for(built: Stack, patches: Sequence[Patch]) -> SavedFiles:
+    workspace = built.workspace
+    saved = {slug: commit.id for slug, commit in built.saved.items()}
+    _require_patches(patches)
+    contents: dict[Path, bytes | None] = {}
+    changes, digests = [], []
+    for patch in patches:
+        path = series_file.path_of(workspace, patch.slug)
+        listed = patch.slug in saved
+        if listed and (
+            patch.id == saved[patch.slug] or _gives(workspace, patchfile.read(path), patch)
+        ):
+            text = path.read_bytes()
+        elif path.exists() and not listed:
+            raise WorkspaceError(f"patches/{path.name} exists outside the series: move it away")
+        else:
+            contents[path] = text = _render(workspace, patch)
+            changes.append(f"{'updated' if listed else 'added'} patches/{path.name}")
+        digests.append([patch.slug, files.sha256(text)])
+    slugs = [patch.slug for patch in patches]
+    for path in (
+        series_file.path_of(workspace, slug) for slug in built.state.slugs if slug not in slugs
+    ):
+        contents[path] = None
+        changes.append(f"removed patches/{path.name}")
+    if slugs != built.state.slugs:
+        text = series_file.with_order(files.read_typed(workspace.series), slugs).encode()
+        contents[workspace.series] = text
+        changes.append("updated patches/series")
+    return SavedFiles(contents, digests, changes)
+
+
+def _require_patches(patches: Sequence[Patch]) -> None:
+    if len(patches) > series_file.MAX_PATCHES:
+        raise WorkspaceError(
+            f"more than the limit of {series_file.MAX_PATCHES} commits: use {_REWORD}"
+        )
+    for patch in patches:
+        if re.match(r"(fixup|squash|amend)! ", patch.subject):
+            raise WorkspaceError(
+                f"{_named(patch)} is still to be folded in: "
+                "run `git rebase -i --autosquash pin` in .work/patched"
+            )
+        stack.with_dependencies(patches, patch.slug)
+
+
+def _render(workspace: Workspace, patch: Patch) -> bytes:
+    """The patch file, proven to give back this commit: git drops some text without a word."""
+    repo = workspace.patched
+    if not git(repo, "diff-tree", "--name-only", patch.id):
+        raise WorkspaceError(f"{_named(patch)} changes no file: drop it with {_REWORD}")
+    stored = replace(patch, message=_stored_message(patch))
+    text = patchfile.render(
+        workspace, commits.write(repo, stored, tree_of(repo, patch.id), f"{patch.id}^")
+    )
+    if len(text) > patchfile.MAX_BYTES:
+        raise WorkspaceError(
+            f"{_named(patch)} is larger than the limit of "
+            f"{patchfile.MAX_BYTES // files.MEGABYTE} MB: take the large files out with {_REWORD}"
+        )
+    if cut := re.search(r"^(---( .*)?|diff -.*|Index: .*)$", stored.full_body, re.MULTILINE):
+        raise WorkspaceError(
+            f"git would cut the message of {_named(patch)} at its line {cut[0]!r}: "
+            f"indent or remove that line with {_REWORD}"
+        )
+    if not _same(workspace, _applied(workspace, text, patch), patch):
+        raise WorkspaceError(
+            f"{_named(patch)} would not come back the same from a patch file: give it a plain "
+            f"subject and a body that does not begin like a mail header, with {_REWORD}"
+        )
+    return text
+
+
+def _gives(workspace: Workspace, text: bytes, patch: Patch) -> bool:
+    """Whether an old file still makes this commit, as it does when only line numbers moved."""
+    try:
+        return _same(workspace, _applied(workspace, text, patch), patch)
+    except DoesNotApply:
+        return False
+
+
+def _applied(workspace: Workspace, text: bytes, patch: Patch) -> Patch:
+    return patchfile.apply_text(workspace, text, f"{patch.id}^", patch.slug + series_file.SUFFIX)[
+        -1
+    ]
+
+
+def _same(workspace: Workspace, one: Patch, other: Patch) -> bool:
+    def essence(patch: Patch) -> tuple[object, ...]:
+        lines = [line.rstrip() for line in _stored_message(patch).splitlines()]
+        return lines, patch.author_email, tree_of(workspace.patched, patch.id)
+
+    return essence(one) == essence(other) and _letters(one) == _letters(other)
+
+
+def _letters(patch: Patch) -> list[str]:
+    """The author's name without the punctuation that a mail header loses."""
+    return re.findall(r"\w", patch.author_name)
+
+
+def _stored_message(patch: Patch) -> str:
+    body = commits.without_trailers(patch.full_body, commits.NAME_TRAILER)
+    return commits.join_message(patch.subject, body)
+
+
+def _named(patch: Patch) -> str:
+    return f"commit {patch.id[:7]} ({patch.subject[:50]})"
