@@ -2,7 +2,6 @@
 
 import gc
 import random
-import re
 import sys
 import zlib
 from collections import Counter
@@ -14,7 +13,7 @@ import pytest
 from coreml_reference import UnsupportedOp
 from coreml_reference.testing import upstream
 from coreml_reference.testing.observation import Observation
-from coreml_reference.testing.sampling import portable_id
+from coreml_reference.testing.sampling import portable_id, without_addresses
 
 TESTS_BETWEEN_THAWS = 500
 
@@ -36,11 +35,16 @@ class NumericTests:
         if not session.config.pluginmanager.has_plugin("dsession"):
             upstream.install(self.patch, self.runtime, lambda: self.current)
 
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        # Some parameters are drawn at random as their module loads.
+        if isinstance(collector, pytest.Module):
+            _seed(collector.path.name)
+
     @pytest.hookimpl(wrapper=True)
     def pytest_make_parametrize_id(self) -> Generator[None, str | None, str | None]:
         # Upstream's ids hold str(value), and an address would differ in every process.
         name = yield
-        return name and re.sub(r" at 0x[0-9a-f]+", "", name)
+        return name and without_addresses(name)
 
     def freeze_heap(self) -> None:
         # Every conversion ends in gc.collect(), which would walk all of torch's objects, and all
@@ -58,11 +62,7 @@ class NumericTests:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self.current = Observation()
         self.freeze_heap()
-        seed = zlib.crc32(portable_id(item).encode())
-        random.seed(seed)
-        np.random.seed(seed)
-        if torch := sys.modules.get("torch"):
-            torch.default_generator.manual_seed(seed)
+        _seed(portable_id(item))
         # Only a finished conversion resets the count that generated names come from.
         if builder := sys.modules.get("coremltools.converters.mil.mil.builder"):
             builder.Builder.name_count.clear()
@@ -101,6 +101,14 @@ class NumericTests:
             terminalreporter.line(f"ops that the reference lacks: {_tally(self.unsupported)}")
         for line in self.disagreements:
             terminalreporter.line(f"runtimes disagree: {line}")
+
+
+def _seed(name: str) -> None:
+    seed = zlib.crc32(name.encode())
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
 
 
 def _tally(counts: Counter[str]) -> str:
