@@ -5,8 +5,17 @@
 {'y': array(...)}
 """
 
-from coreml_reference.errors import ModelRefused, UnsupportedOp
+from coreml_reference.arrays import Intermediate
+from coreml_reference.errors import ModelRefused, ReferenceFault, UnsupportedOp
 from coreml_reference.listing import describe
 from coreml_reference.model import Model, load
 
-__all__ = ["Model", "ModelRefused", "UnsupportedOp", "describe", "load"]
+__all__ = [
+    "Intermediate",
+    "Model",
+    "ModelRefused",
+    "ReferenceFault",
+    "UnsupportedOp",
+    "describe",
+    "load",
+]

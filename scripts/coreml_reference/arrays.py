@@ -1,7 +1,7 @@
 """Names for the types that the whole package passes around."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,17 @@ Shape: TypeAlias = tuple[int | None, ...]
 # (before, after) for each axis.
 Pads: TypeAlias = Sequence[tuple[int, int]]
 Index: TypeAlias = tuple[Any, ...]
+
+
+class Intermediate(NamedTuple):
+    """One result of one op or layer, in the type that the model holds it in."""
+
+    op: str
+    name: str
+    value: Array
+
+
+Watch: TypeAlias = Callable[[Intermediate], None]
 
 
 def last_axes(slices: Iterable[slice], whole: int = 0) -> Index:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from coreml_reference import ModelRefused, UnsupportedOp, describe, load
+from coreml_reference import ModelRefused, ReferenceFault, UnsupportedOp, describe, load
 
 _EPILOG = """\
 examples:
@@ -37,8 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("coremltools").setLevel(logging.ERROR)
     try:
         return int(args.action(args.model))
-    except ModuleNotFoundError as error:
-        problem = f"{error}: install coremltools, which defines the model format"
+    except ReferenceFault as error:
+        problem = f"{error}: this is no verdict on the model"
+        if isinstance(error.__cause__, ModuleNotFoundError):
+            problem = f"{error.__cause__}: install coremltools, which defines the model format"
     except OSError as error:
         problem = f"cannot read {error.filename or args.model}: {error.strerror}"
     except ValueError as error:
@@ -61,6 +63,8 @@ def _check(path: Path) -> int:
         print(_one_line(f"{path}: not fully checked: {error}"))
         return 2
     print(_one_line(f"{path}: breaks no known Core ML rule, run at its default input shapes"))
+    for risk in model.risks:
+        print(f"risk: {risk}")
     return 0
 
 

@@ -1,7 +1,9 @@
-"""The two ways in which a model gives no numbers."""
+"""The ways in which a model gives no numbers. Only the first says anything about the model."""
 
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class ModelRefused(RuntimeError):
@@ -23,6 +25,14 @@ class UnsupportedOp(Exception):
         return f"the reference runtime does not implement: {', '.join(self.ops)}"
 
 
+class ReferenceFault(Exception):
+    """The reference's own code failed, or ran out of memory. No verdict on the model either."""
+
+
+class UnreadableModel(ValueError):
+    """The files hold no model, or a damaged one."""
+
+
 @contextmanager
 def noting_unsupported(missing: set[str]) -> Iterator[None]:
     """Add what is unsupported to `missing` and go on, so that a later refusal still wins."""
@@ -30,3 +40,25 @@ def noting_unsupported(missing: set[str]) -> Iterator[None]:
         yield
     except UnsupportedOp as error:
         missing.update(error.ops)
+
+
+@contextmanager
+def owning_faults() -> Iterator[None]:
+    """Whatever is raised here, other than on purpose, becomes a ReferenceFault."""
+    try:
+        yield
+    except (ModelRefused, UnsupportedOp, ReferenceFault, UnreadableModel, OSError):
+        raise
+    except MemoryError as error:
+        raise ReferenceFault(_line("the reference runtime ran out of memory", error)) from error
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        last = [f for f in frames if Path(f.filename).is_relative_to(Path(__file__).parent)][-1]
+        where = f"{Path(last.filename).name}:{last.lineno}"
+        summary = f"the reference runtime failed with {type(error).__name__} at {where}"
+        raise ReferenceFault(_line(summary, error)) from error
+
+
+def _line(summary: str, error: Exception) -> str:
+    parts = [summary, *getattr(error, "__notes__", ()), " ".join(str(error).split())]
+    return ": ".join(filter(None, parts))

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from coreml_reference.arrays import Array, Message
+from coreml_reference.errors import owning_faults
 from coreml_reference.files import SavedModel
 from coreml_reference.mil.values import read_tensor, type_text
 
@@ -20,7 +21,11 @@ _MAX_INLINE_SIZE = 12
 
 def describe(path: str | os.PathLike[str]) -> str:
     """One line for each input, op or layer, and output, also of a model that `load` rejects."""
-    saved = SavedModel(path)
+    with owning_faults():
+        return listing(SavedModel(path))
+
+
+def listing(saved: SavedModel) -> str:
     return "".join(f"{line}\n" for line in _model(saved.spec, saved))
 
 

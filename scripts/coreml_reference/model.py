@@ -1,14 +1,16 @@
 """Load a saved model of either format, and predict with it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coreml_reference import rules
-from coreml_reference.arrays import Array
-from coreml_reference.errors import ModelRefused, UnsupportedOp, noting_unsupported
+from coreml_reference import risks, rules
+from coreml_reference.arrays import Array, Intermediate
+from coreml_reference.errors import ModelRefused, UnsupportedOp, noting_unsupported, owning_faults
 from coreml_reference.files import SavedModel
 from coreml_reference.interface import Interface
 from coreml_reference.kernels.layout import UnequalStack
@@ -20,6 +22,22 @@ class Model:
     """What `load` returns. It holds everything it needs: the saved model may be deleted."""
 
     def __init__(self, saved: SavedModel) -> None:
+        self._risks: set[str] = set()
+        with self._working():
+            self._load(saved)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        # Overflow and division by zero give inf and NaN in Core ML too, without a word.
+        with owning_faults(), risks.collecting(self._risks), np.errstate(all="ignore"):
+            yield
+
+    @property
+    def risks(self) -> list[str]:
+        """What may go wrong on a Mac, each with its source. Some show only in `predict`."""
+        return sorted(self._risks)
+
+    def _load(self, saved: SavedModel) -> None:
         self._interface = Interface(saved.spec.description)
         self._graph: Program | Network
         kind = saved.spec.WhichOneof("Type")
@@ -49,11 +67,26 @@ class Model:
         """Inputs of the default shapes: fixed random values in [0, 1), so 0 for an integer."""
         return self._interface.examples()
 
-    def predict(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        """Outputs by name. Raises ModelRefused or UnsupportedOp for what shows only at run time."""
-        # Overflow and division by zero give inf and NaN in Core ML too, without a word.
-        with np.errstate(all="ignore"):
-            return self._interface.deliver(self._graph.run(self._interface.accept(inputs)))
+    @overload
+    def predict(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]: ...
+
+    @overload
+    def predict(
+        self, inputs: Mapping[str, ArrayLike], *, intermediates: Literal[True]
+    ) -> list[Intermediate]: ...
+
+    def predict(
+        self, inputs: Mapping[str, ArrayLike], *, intermediates: bool = False
+    ) -> dict[str, Array] | list[Intermediate]:
+        """Outputs by name or, with `intermediates`, every op's results in the order computed.
+
+        Raises ModelRefused or UnsupportedOp for what shows only at run time.
+        """
+        steps: list[Intermediate] = []
+        with self._working():
+            accepted = self._interface.accept(inputs)
+            results = self._graph.run(accepted, steps.append if intermediates else lambda _: None)
+            return steps if intermediates else self._interface.deliver(results)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -62,4 +95,5 @@ def load(path: str | os.PathLike[str]) -> Model:
     Raises ModelRefused if Core ML would not load it; otherwise UnsupportedOp, naming all that is
     missing here. A path that holds no model raises OSError or ValueError.
     """
-    return Model(SavedModel(path))
+    with owning_faults():
+        return Model(SavedModel(path))

@@ -20,6 +20,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="as --coreml-reference, with this runtime; 'both' lists where the two disagree",
     )
     group.addoption(
+        "--coreml-upstream-tolerance",
+        action="store_true",
+        help="compare fp16 with upstream's tolerance alone, without the tight check on top",
+    )
+    group.addoption(
         "--coreml-sample",
         type=int,
         metavar="N",
@@ -35,7 +40,10 @@ def pytest_configure(config: pytest.Config) -> None:
     if runtime or config.getoption("coreml_reference"):
         from coreml_reference.testing.hooks import NumericTests
 
-        config.pluginmanager.register(NumericTests(runtime or "auto"))
+        tight = not config.getoption("coreml_upstream_tolerance")
+        config.pluginmanager.register(
+            NumericTests(runtime or "auto", tight), "coreml-numeric-tests"
+        )
     if (size := config.getoption("coreml_sample")) is not None:
         if size < 1:
             raise pytest.UsageError(f"--coreml-sample must be 1 or more, not {size}")

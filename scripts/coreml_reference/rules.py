@@ -34,12 +34,6 @@ PAD_AXES = Rule(
     "observed",
     f"{_UPSTREAM}/pull/2701",
 )
-PAD_SIZE = Rule(
-    "pad-size",
-    "reflect pads by at most size - 1, replicate by at most size",
-    "documented",
-    f"{_OPS}/iOS15/tensor_operation.py",
-)
 PAD_ARGUMENTS = Rule(
     "pad-arguments",
     "pad takes two amounts an axis, none negative, and mode constant, reflect or replicate",

@@ -80,6 +80,19 @@ def test_from_ios_17_a_negative_index_gives_an_undefined_element(path):
     run_op(path, "gather_nd", floats(2, 2), [np.nan, 3], ios=17, indices=[[0, -1], [1, 0]])
 
 
+def test_intermediates_come_in_the_order_computed(path):
+    x = floats(2)
+    ops = op("square", x, "a", x=X), op("add", x, x=Name("a"), y=1.0)
+    steps = load(program(path, {"x": x}, *ops)).predict({"x": x}, intermediates=True)
+    listed = [(step.op, step.name, step.value.tolist()) for step in steps]
+    assert listed == [("square", "a", [1, 4]), ("add", "y", [2, 5])]
+    model = load(network(path, {"x": x}, ("add", {"alpha": 1}), ("multiply", {"alpha": 3})))
+    listed = [
+        (*step[:2], step.value.tolist()) for step in model.predict({"x": x}, intermediates=True)
+    ]
+    assert listed == [("add", "layer1", [2, 3]), ("multiply", "y", [6, 9])]
+
+
 def test_a_scalar_comes_back_with_one_axis(path):
     x = floats(2, 2)
     saved = program(path, {"x": x}, op("reduce_sum", (np.float32, []), x=X))

@@ -110,9 +110,27 @@ ON_A_MAC = """
 def test_agree():
     compare(torch.nn.Threshold(9.0, 0.0), backend=FP16)
 
+def test_within_upstreams_tolerance():
+    compare(torch.nn.Threshold(9.0, 0.3), backend=FP16)
+
 def test_disagree():
     compare(filled(0.5), lambda x: filled(0)(x * 0), backend=FP16)
 """
+
+
+# What pytest has gained since 7.1.2, which upstream pins.
+OLD_PYTEST = """
+import pytest
+for name in "TerminalReporter", "Dir", "Directory", "FixtureDef", "TestShortLogReport":
+    delattr(pytest, name)
+"""
+# Enough of coremltools for the plugin to load, and quick to import.
+TINY_UPSTREAM = {
+    "_deps.py": "_HAS_TORCH = False",
+    "__init__.py": "from . import _deps",
+    "models/model.py": "_MLModelProxy = None",
+    "converters/mil/testing_utils.py": "",
+}
 
 
 def run_pytest(folder, tests, *options, conftest=""):
@@ -129,7 +147,8 @@ def run_pytest(folder, tests, *options, conftest=""):
         capture_output=True,
         text=True,
     )
-    return dict(map(json.loads, reports.read_text().splitlines())), done.stdout + done.stderr
+    output = f"{done.stdout}{done.stderr}exit status {done.returncode}"
+    return dict(map(json.loads, reports.read_text().splitlines())), output
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +160,8 @@ def linux(tmp_path_factory):
 @pytest.fixture(scope="module")
 def mac(tmp_path_factory):
     tests = UPSTREAM_STYLE + DRAWS.replace('"ab"', '"b"') + ON_A_MAC
-    return run_pytest(tmp_path_factory.mktemp("mac"), tests, "--coreml-runtime=both", conftest=MAC)
+    options = "--coreml-runtime=both", "--coreml-upstream-tolerance"
+    return run_pytest(tmp_path_factory.mktemp("mac"), tests, *options, conftest=MAC)
 
 
 def test_it_does_nothing_unless_asked(tmp_path):
@@ -157,7 +177,9 @@ def test_every_cell_compares_numbers(linux, backend):
     for frontend in "TORCHSCRIPT", "TORCHEXPORT":
         right = reports[f"test_right[{backend}-{frontend}]"]
         assert (right["outcome"], right["evidence"]) == ("passed", "reference")
-        assert len(right["models"]) == 1
+        assert len(right["models"]) == len(right["sizes"]) == 1
+        assert right["tolerances"] == [[0.5, 0.05] if "fp16" in backend else [1e-4, 1e-5]]
+        assert (right["risks"], right["fault"]) == ([], None)
     wrong = reports[f"test_fill_off[{backend}]"]
     assert (wrong["outcome"], wrong["evidence"]) == ("failed", "reference")
 
@@ -186,6 +208,7 @@ def test_a_pass_without_numbers_says_so(linux):
     assert missing["unsupported"] == ["random_uniform"]
     assert reports["test_early_return"]["evidence"] == "none"
     assert "ops that the reference lacks: random_uniform 1" in output
+    assert "had no effect" not in output
     assert "12 of 14 tests that made a model got numbers" in output
 
 
@@ -222,3 +245,38 @@ def test_a_sample_takes_equally_from_each_class_and_follows_its_seed(tmp_path):
     assert classes == ["Test2"] * 2 + ["Test20"] * 3 + ["Test500"] * 3
     assert first == again != other
     assert "must be 1 or more" in run_pytest(tmp_path, tests, "--coreml-sample=0")[1]
+
+
+def test_the_tight_check_has_an_off_switch(mac):
+    assert mac[0]["test_within_upstreams_tolerance"]["outcome"] == "passed"
+
+
+def run_on_tiny_upstream(folder, tests, *options, changes=(), conftest=""):
+    for name, text in (TINY_UPSTREAM | dict(changes)).items():
+        file = folder / "coremltools" / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    return run_pytest(folder, tests, "--coreml-reference", *options, conftest=conftest)[1]
+
+
+def test_it_needs_nothing_that_upstreams_pytest_lacks(tmp_path):
+    output = run_on_tiny_upstream(tmp_path, "def test(): pass", conftest=OLD_PYTEST)
+    assert "Core ML evidence" in output
+    assert output.endswith("exit status 0")
+
+
+@pytest.mark.parametrize("options", [[], ["-p", "xdist.plugin", "-n1"]])
+def test_a_guard_that_had_no_effect_makes_the_run_invalid(tmp_path, options):
+    changes = {"models/model.py": ""}
+    output = run_on_tiny_upstream(tmp_path, "def test(): pass", *options, changes=changes)
+    assert "upstream's model proxy had no effect, so this run is invalid" in output
+    assert output.endswith("exit status 2")
+
+
+def test_a_fault_that_the_test_swallows_still_ends_the_run_without_a_verdict(tmp_path):
+    # This coremltools has no model format, so reading any model fails.
+    tests = "from coremltools.models import model\ndef test(): model._MLModelProxy(__file__)"
+    output = run_on_tiny_upstream(tmp_path, tests)
+    assert "1 passed" in output
+    assert "no verdict on test_it.py::test: the reference runtime failed" in output
+    assert output.endswith("exit status 2")

@@ -55,8 +55,6 @@ AT_LOAD = [
             [0, 1, 0, 0, 0, 0],
         )
     ),
-    ("pad-size", one_op("pad", IMAGE, pad=[3, 0], mode="reflect")),
-    ("pad-size", one_op("pad", IMAGE, pad=[0, 4, 0, 0], mode="replicate")),
     ("pad-arguments", one_op("pad", IMAGE, pad=[-1, 0])),
     ("pad-arguments", one_op("pad", IMAGE, pad=[1, 1], mode="circular")),
     ("pad-arguments", one_op("pad", IMAGE, pad=[1, 1, 1])),
@@ -93,9 +91,6 @@ AT_LOAD = [
     ("layer-parameters", layers(IMAGE, ("upsample", {"fractionalScalingFactor": [1.5, 1.5]}))),
 ]
 AT_PREDICT = [
-    ("pad-size", one_op("pad", IMAGE, flexible=True, pad=[3, 0], mode="reflect"), {"x": IMAGE}),
-    ("pad-size", layers(IMAGE, padding("reflection", (3, 0), (0, 0))), {"x": IMAGE}),
-    ("pad-size", layers(IMAGE, padding("replication", (0, 0), (0, 4))), {"x": IMAGE}),
     (
         "layer-rank",
         layers(IMAGE, ("squeeze", {"axes": [0]}), ("pooling", {"valid": {}})),
@@ -155,6 +150,20 @@ def test_every_rule_is_tested_and_in_the_manual():
 def test_pads_at_the_limit_run(path, mode, amounts, shape):
     model = load(one_op("pad", VOLUME, pad=amounts, mode=mode)(path))
     assert model.predict({"x": VOLUME})["y"].shape == shape
+
+
+@pytest.mark.parametrize(
+    ("write", "expected"),
+    [
+        (one_op("pad", floats(1, 2), pad=[2, 0], mode="reflect"), [np.nan, 2, 1, 2]),
+        (layers(floats(1, 2), padding("replication", (0, 0), (0, 3))), [1, 2, 2, 2, np.nan]),
+    ],
+)
+def test_a_wider_pad_runs_with_undefined_values_and_a_risk(path, write, expected):
+    model = load(write(path))
+    np.testing.assert_array_equal(model.predict({"x": floats(1, 2)})["y"], [expected])
+    [risk] = model.risks
+    assert "[pad-size: " in risk
 
 
 def test_all_missing_ops_are_named(path):

@@ -1,12 +1,17 @@
 """Which runtime answers, with a stand-in where a Mac has Apple's proxy."""
 
+import contextlib
+import weakref
+
 import coremltools as ct
 import numpy as np
 import pytest
 
-from coreml_reference.testing import upstream
+from coreml_reference import ReferenceFault
+from coreml_reference.nn.network import Network
+from coreml_reference.testing import held_inputs, upstream
 from coreml_reference.testing.observation import Observation
-from saved_models import floats, network
+from saved_models import borders, feature, floats, network
 
 X = floats(3)
 DOUBLE = ("multiply", {"alpha": 2})
@@ -90,3 +95,70 @@ def test_with_both_a_missing_op_takes_nothing_from_core_mls_evidence(install, pa
     seen = install("both", apple_proxy({"y": X}))
     predict(path, ("randomNormalLike", {}))
     assert (seen.evidence, seen.unsupported) == ("coreml", {"randomNormalLike"})
+
+
+def test_each_comparison_of_a_prediction_is_recorded_with_its_tolerance(install, path):
+    seen = install("reference", None)
+    y = predict(path, DOUBLE)["y"]
+    np.testing.assert_allclose(y, 2 * X, 0.25, 0.5)
+    np.testing.assert_allclose(desired=y[:1], actual=[2.0])
+    np.testing.assert_array_equal(y.astype(np.float64), [2, 4, 6])
+    np.testing.assert_almost_equal(y, [2, 4, 6], decimal=1)
+    assert np.allclose(y, [2, 4, 6], atol=3)
+    # None of these says anything about the prediction's numbers.
+    np.testing.assert_equal(y.shape, (3,))
+    np.testing.assert_allclose(X, X + 0)
+    np.testing.assert_allclose(y, y)
+    expected = [[0.5, 0.25], [0, 1e-7], [0, 0], [1.5 * 0.1, 0], [3, 1e-5]]
+    assert seen.record()["tolerances"] == expected
+
+
+def test_the_record_has_each_models_size_and_risks(install, path):
+    seen = install("reference", None)
+    constant = ("loadConstantND", {"shape": [1, 1], "data": {"floatValue": [1]}})
+    wide = ("padding", {"reflection": {}, "paddingAmounts": borders((0, 0), (3, 0))}, "x")
+    saved = network(path, {"x": X[None]}, wide, ("copy", {}))
+    ct.models.MLModel(str(saved)).predict({"x": X[None]})
+    assert seen.record()["sizes"] == [[2, path.stat().st_size]]
+    assert ["[pad-size: " in risk for risk in seen.record()["risks"]] == [True]
+    ct.models.MLModel(str(network(path, [], constant, ("copy", {}), features=[feature("x", X)])))
+    assert seen.record()["sizes"][1][0] == 1
+
+
+@pytest.mark.parametrize("method", ["__init__", "run"])
+@pytest.mark.parametrize(("error", "words"), [(KeyError, "KeyError"), (MemoryError, "of memory")])
+def test_a_fault_is_recorded_and_is_no_refusal(install, path, monkeypatch, method, error, words):
+    def fail(*arguments):
+        raise error
+
+    seen = install("reference", None)
+    predict(path, DOUBLE)
+    monkeypatch.setattr(Network, method, fail)
+    with pytest.raises(ReferenceFault), contextlib.suppress(RuntimeError, ValueError):
+        predict(path, DOUBLE)
+    assert words in seen.record()["fault"]
+    assert seen.evidence == "converted"
+
+
+def test_inputs_outlive_core_mls_hold_on_them_and_no_more(install, path, monkeypatch):
+    class Lingering(apple_proxy({"y": X})):
+        def predict(self, inputs, state):
+            bound.extend(inputs.values())
+            return {"y": X}
+
+    def predict_and_forget():
+        x = X.copy()
+        model.predict({"x": x})
+        seen.predictions.clear()
+        return weakref.ref(x)
+
+    bound = []
+    monkeypatch.setattr(held_inputs, "BYTES_BETWEEN_SWEEPS", 0)
+    seen = install("coreml", Lingering)
+    model = ct.models.MLModel(str(network(path, {"x": X}, DOUBLE)))
+    first = predict_and_forget()
+    predict_and_forget()
+    bound.clear()
+    assert first() is not None
+    predict_and_forget()
+    assert first() is None

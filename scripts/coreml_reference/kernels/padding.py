@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coreml_reference import rules
+from coreml_reference import risks, rules
 from coreml_reference.arrays import Array, Pads, Shape, last_axes
 from coreml_reference.errors import UnsupportedOp
 
@@ -21,7 +21,11 @@ def check_pad(shape: Shape, pads: Pads, mode: str) -> None:
     rules.PAD_AXES.require(not any(map(any, pads[:-2])), detail)
     for size, pair in zip(reversed(shape), reversed(pads), strict=False):
         if size is not None and any(pair):
-            rules.PAD_SIZE.require(max(pair) <= size - (mode == "reflect"), detail)
+            risks.PAD_SIZE.note(max(pair) > _widest(size, mode))
+
+
+def _widest(size: int, mode: str) -> int:
+    return max(size - (mode == "reflect"), 0)
 
 
 def check_dynamic_pad(rank: int, mode: str) -> None:
@@ -37,8 +41,11 @@ def pad(x: Array, pads: Pads, mode: str, value: float = 0.0) -> Array:
     check_pad(x.shape, pads, mode)
     if mode == "constant":
         return pad_constant(x, pads, value)
-    widths = [(0, 0)] * (x.ndim - len(pads)) + list(pads)
-    return np.pad(x, widths, "reflect" if mode == "reflect" else "edge")
+    widths = np.array([(0, 0)] * (x.ndim - len(pads)) + list(pads))
+    defined = np.minimum(widths, [[_widest(size, mode)] for size in x.shape])
+    padded = np.pad(x, defined, "reflect" if mode == "reflect" else "edge")
+    # Nothing says what lies further out, so it is NaN, which equals no right answer.
+    return pad_constant(padded, (widths - defined).tolist(), np.nan)
 
 
 def pad_constant(x: Array, pads: Pads, value: float) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coreml_reference import rules
-from coreml_reference.arrays import Array
+from coreml_reference.arrays import Array, Intermediate, Watch
 from coreml_reference.errors import ModelRefused
 from coreml_reference.mil.registry import VARIADIC, Definition
 from coreml_reference.mil.values import TensorType
@@ -29,15 +29,18 @@ class Block(NamedTuple):
     outputs: list[str]
 
 
-def run_block(block: Block, values: dict[str, Array], *arguments: Array) -> list[Array]:
+def run_block(
+    block: Block, values: dict[str, Array], watch: Watch, *arguments: Array
+) -> list[Array]:
     """Names are unique in a function, so all its blocks share `values`."""
     values.update(zip(block.inputs, arguments, strict=True))
     for op in block.operations:
         try:
-            results = _compute(op, values)
+            results = _compute(op, values, watch)
             for (name, declared), result in zip(op.outputs.items(), results, strict=True):
                 check_declared(result, declared, name)
                 values[name] = result
+                watch(Intermediate(op.type, name, result))
         except (ModelRefused, ValueError, IndexError) as error:
             refusal = rules.as_refusal(error)
             raise ModelRefused(f"{op.type} {next(iter(op.outputs))!r}: {refusal}") from error
@@ -51,7 +54,7 @@ def check_declared(value: Array, declared: TensorType, name: str) -> None:
         )
 
 
-def _compute(op: Operation, values: dict[str, Array]) -> list[Array]:
+def _compute(op: Operation, values: dict[str, Array], watch: Watch) -> list[Array]:
     definition = op.definition
     arguments: dict[str, Any] = {}
     for key, names in op.inputs.items():
@@ -60,7 +63,7 @@ def _compute(op: Operation, values: dict[str, Array]) -> list[Array]:
     if "opset" in definition.parameters:
         arguments["opset"] = op.opset
     if op.blocks:
-        arguments["blocks"] = [partial(run_block, block, values) for block in op.blocks]
+        arguments["blocks"] = [partial(run_block, block, values, watch) for block in op.blocks]
     computed = definition.compute(**arguments)
     results = computed if isinstance(computed, list | tuple) else [computed]
     if not definition.arithmetic:

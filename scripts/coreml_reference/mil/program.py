@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from coreml_reference import rules
-from coreml_reference.arrays import Array, Message
+from coreml_reference.arrays import Array, Message, Watch
 from coreml_reference.errors import ModelRefused, UnsupportedOp, noting_unsupported
 from coreml_reference.files import SavedModel
 from coreml_reference.mil import ops as ops  # importing the ops registers them
@@ -32,13 +32,13 @@ class Program:
         if reader.missing:
             raise UnsupportedOp(reader.missing)
 
-    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def run(self, inputs: Mapping[str, Array], watch: Watch) -> dict[str, Array]:
         values = dict(self._constants)
         for name, declared in self._inputs.items():
             rules.DEFINED_NAMES.require(name in inputs, f"the model has no input {name!r}")
             values[name] = inputs[name].astype(DTYPES[declared.dtype], copy=False)
             check_declared(values[name], declared, name)
-        return dict(zip(self._block.outputs, run_block(self._block, values), strict=True))
+        return dict(zip(self._block.outputs, run_block(self._block, values, watch), strict=True))
 
 
 class _Reader:

@@ -7,8 +7,9 @@ from inspect import signature
 import numpy as np
 
 from coreml_reference import rules
-from coreml_reference.arrays import Array, Message
+from coreml_reference.arrays import Array, Intermediate, Message, Watch
 from coreml_reference.errors import ModelRefused, UnsupportedOp, noting_unsupported
+from coreml_reference.files import subnetworks
 from coreml_reference.interface import Interface
 from coreml_reference.nn import layers as layers  # importing the layers registers them
 from coreml_reference.nn.parameters import choice
@@ -35,11 +36,11 @@ class Network:
         if missing:
             raise UnsupportedOp(missing)
 
-    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def run(self, inputs: Mapping[str, Array], watch: Watch) -> dict[str, Array]:
         values = {name: value.astype(np.float32, copy=False) for name, value in inputs.items()}
         if self._rank5:
             values = {name: _to_rank5(value) for name, value in values.items()}
-        _run(self._layers, values)
+        _run(self._layers, values, watch)
         if self._rank5:
             return {name: _from_rank5(values[name], f) for name, f in self._outputs.items()}
         return values
@@ -54,14 +55,6 @@ def _from_rank5(value: Array, feature: Message) -> Array:
     if declared and value.size == np.prod(declared):
         return value.reshape(declared)
     return value[0, 0] if value.shape[:2] == (1, 1) else value
-
-
-def _subnetworks(layer: Message) -> list[Message]:
-    if layer.HasField("branch"):
-        return [layer.branch.ifBranch, layer.branch.elseBranch]
-    if layer.HasField("loop"):
-        return [layer.loop.conditionNetwork, layer.loop.bodyNetwork]
-    return []
 
 
 def _check(network: Iterable[Message], ranks: dict[str, int | None], missing: set[str]) -> None:
@@ -81,9 +74,9 @@ def _check(network: Iterable[Message], ranks: dict[str, int | None], missing: se
                     LOAD_CHECKS[kind](getattr(layer, kind))
         except ModelRefused as error:
             raise ModelRefused(f"{kind} {layer.name!r}: {error}") from None
-        for inner in _subnetworks(layer):
+        for inner in subnetworks(layer):
             _check(inner.layers, ranks, missing)
-        if kind not in LAYERS and not _subnetworks(layer):
+        if kind not in LAYERS and not subnetworks(layer):
             missing.add(kind)
         ranks.update(dict.fromkeys(layer.output))
 
@@ -103,21 +96,23 @@ def _check_rank(kind: str, rank: int) -> None:
         raise rules.LAYER_RANK.broken(f"rank {rank}, not {least} or more")
 
 
-def _run(network: Iterable[Message], values: dict[str, Array]) -> None:
+def _run(network: Iterable[Message], values: dict[str, Array], watch: Watch) -> None:
     for layer in network:
         kind = layer.WhichOneof("layer")
         inputs = [values[name] for name in layer.input]
         if kind == "branch":
             taken = layer.branch.ifBranch if inputs[0].item() else layer.branch.elseBranch
-            _run(taken.layers, values)
+            _run(taken.layers, values, watch)
         elif kind == "loop":
-            _loop(layer.loop, inputs, values)
+            _loop(layer.loop, inputs, values, watch)
         else:
             try:
                 results = _compute(kind, getattr(layer, kind), inputs)
                 values.update(zip(layer.output, results, strict=True))
             except (ModelRefused, ValueError, IndexError) as error:
                 raise ModelRefused(f"{kind} {layer.name!r}: {rules.as_refusal(error)}") from error
+            for name in layer.output:
+                watch(Intermediate(kind, name, values[name]))
 
 
 def _compute(kind: str, params: Message, inputs: list[Array]) -> list[Array]:
@@ -132,12 +127,12 @@ def _compute(kind: str, params: Message, inputs: list[Array]) -> list[Array]:
     return [shaped(np.asarray(result, np.float32)) for result in results]
 
 
-def _loop(loop: Message, inputs: list[Array], values: dict[str, Array]) -> None:
+def _loop(loop: Message, inputs: list[Array], values: dict[str, Array], watch: Watch) -> None:
     if not loop.conditionVar:
         for _ in range(int(inputs[0].item()) if inputs else loop.maxLoopIterations):
-            _run(loop.bodyNetwork.layers, values)
+            _run(loop.bodyNetwork.layers, values, watch)
         return
-    _run(loop.conditionNetwork.layers, values)
+    _run(loop.conditionNetwork.layers, values, watch)
     while values[loop.conditionVar].item():
-        _run(loop.bodyNetwork.layers, values)
-        _run(loop.conditionNetwork.layers, values)
+        _run(loop.bodyNetwork.layers, values, watch)
+        _run(loop.conditionNetwork.layers, values, watch)

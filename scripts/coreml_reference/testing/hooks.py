@@ -1,11 +1,16 @@
 """The plugin's hooks. Each test's report gets `coreml`, the record of its Observation."""
 
+# Upstream pins pytest 7.1.2, which lacks some of the types that are named here.
+from __future__ import annotations
+
 import gc
 import random
 import sys
 import zlib
 from collections import Counter
 from collections.abc import Generator
+from dataclasses import astuple
+from typing import Any
 
 import numpy as np
 import pytest
@@ -13,27 +18,44 @@ import pytest
 from coreml_reference import UnsupportedOp
 from coreml_reference.testing import upstream
 from coreml_reference.testing.observation import Observation
+from coreml_reference.testing.replacement import Replacement
 from coreml_reference.testing.sampling import portable_id, without_addresses
 
 TESTS_BETWEEN_THAWS = 500
+# The exit status of a run that is neither a pass nor a failure.
+NO_VERDICT = 2
 
 
 class NumericTests:
-    def __init__(self, runtime: str) -> None:
+    def __init__(self, runtime: str, tight: bool = True) -> None:
         self.runtime = runtime
+        self.tight = tight
+        self.replacements: list[Replacement] = []
         self.patch = pytest.MonkeyPatch()
         self.current = Observation()
         self.tests_started = 0
         self.evidence: Counter[str] = Counter()
         self.failures: Counter[str] = Counter()
         self.unsupported: Counter[str] = Counter()
+        self.risks: Counter[str] = Counter()
         self.disagreements: list[str] = []
+        self.faults: list[str] = []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
         # xdist's controller runs no test, and is spared the import of torch.
         if not session.config.pluginmanager.has_plugin("dsession"):
-            upstream.install(self.patch, self.runtime, lambda: self.current)
+            self.replacements = upstream.install(
+                self.patch, self.runtime, lambda: self.current, self.tight
+            )
+        if hasattr(session.config, "workeroutput"):
+            session.config.workeroutput["coreml"] = list(map(astuple, self.replacements))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        for fields in getattr(node, "workeroutput", {}).get("coreml", ()):
+            if Replacement(*fields) not in self.replacements:
+                self.replacements.append(Replacement(*fields))
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         # Some parameters are drawn at random as their module loads.
@@ -63,9 +85,7 @@ class NumericTests:
         self.current = Observation()
         self.freeze_heap()
         _seed(portable_id(item))
-        # Only a finished conversion resets the count that generated names come from.
-        if builder := sys.modules.get("coremltools.converters.mil.mil.builder"):
-            builder.Builder.name_count.clear()
+        upstream.restart_generated_names()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -80,12 +100,22 @@ class NumericTests:
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if (record := getattr(report, "coreml", None)) and not report.skipped:
+        record = getattr(report, "coreml", None)
+        if record and record["fault"]:
+            self.faults.append(f"{report.nodeid}: {record['fault']}")
+        if record and not report.skipped:
+            self.risks.update(record["risks"])
             self.evidence[record["evidence"]] += 1
             if report.failed:
                 self.failures[record["evidence"]] += 1
             self.unsupported.update(record["unsupported"])
             self.disagreements += [f"{report.nodeid}: {line}" for line in record["disagreements"]]
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        unguarded = any(r.guards_verdict and not r.took_effect for r in self.replacements)
+        # xdist takes this status from a worker for a keyboard interrupt.
+        if (unguarded or self.faults) and not hasattr(session.config, "workeroutput"):
+            session.exitstatus = max(session.exitstatus, NO_VERDICT)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         terminalreporter.section("Core ML evidence")
@@ -101,6 +131,17 @@ class NumericTests:
             terminalreporter.line(f"ops that the reference lacks: {_tally(self.unsupported)}")
         for line in self.disagreements:
             terminalreporter.line(f"runtimes disagree: {line}")
+        for risk, count in self.risks.most_common():
+            terminalreporter.line(f"risk in {count} of the tests: {risk}")
+        for line in self.faults:
+            terminalreporter.line(f"no verdict on {line}", red=True)
+        for replacement in self.replacements:
+            if not replacement.took_effect:
+                so = ", so this run is invalid" if replacement.guards_verdict else ""
+                terminalreporter.line(
+                    f"the plugin's change to upstream's {replacement.name} had no effect{so}",
+                    red=True,
+                )
 
 
 def _seed(name: str) -> None:

@@ -59,9 +59,10 @@ def _text(value: Any, depth: int) -> str:
         return inner((value.co_code, value.co_consts, value.co_names))
     if isinstance(value, partial):
         return kind + inner((value.func, value.args, value.keywords))
-    if type(value).__repr__ is object.__repr__:
+    text = repr(value)
+    if text == object.__repr__(value):
         return kind + inner(getattr(value, "__dict__", {}))
-    return _SYMBOL.sub("is", without_addresses(repr(value)))
+    return _SYMBOL.sub("is", without_addresses(text))
 
 
 def _digest(data: bytes) -> str:

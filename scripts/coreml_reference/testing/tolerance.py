@@ -1,15 +1,12 @@
 """A second, tight comparison wherever upstream widens its tolerance for fp16."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pytest
 
-from coreml_reference.testing.observation import Observation, Prediction
+from coreml_reference.testing.observation import Prediction
 
-# Upstream's (atol, rtol) for fp16. A test that asks for more has its own reason, and keeps it.
-UPSTREAM_FP16 = (0.5, 0.05)
 # fp16 rounds to one part in 2**11; this leaves room for 16 such errors to add up.
 RELATIVE_ERROR = 2.0**-7
 FP16_STEP = 2.0**-10
@@ -49,13 +46,14 @@ def _sensitivity(prediction: Prediction, name: str) -> Any:
     output = prediction.outputs[name]
     moves = np.zeros(output.shape)
     for _ in range(SENSITIVITY_PROBES):
-        other = prediction.predict({k: nudged(v) for k, v in prediction.inputs.items()})[name]
-        if other.shape == output.shape:
-            moves = np.fmax(moves, np.abs(np.nan_to_num(other) - np.nan_to_num(output)))
+        inputs = {key: nudged(values) for key, values in prediction.inputs.items()}
+        again = prediction.predict(inputs) if prediction.predict else None
+        if again and again[name].shape == output.shape:
+            moves = np.fmax(moves, np.abs(np.nan_to_num(again[name]) - np.nan_to_num(output)))
     return moves
 
 
-def _check_tightly(prediction: Prediction, name: str, desired: Any) -> None:
+def check_tightly(prediction: Prediction, name: str, desired: Any) -> None:
     __tracebackhide__ = True
     actual = prediction.outputs[name]
     allowed = fp16_tolerance(desired, max(map(magnitude, prediction.inputs.values()), default=0.0))
@@ -68,20 +66,6 @@ def _check_tightly(prediction: Prediction, name: str, desired: Any) -> None:
         # Not an AssertionError, which `compare_backend` would catch and judge loosely.
         pytest.fail(
             f"further off than fp16 explains: {off.sum()} of {off.size} elements, by more than "
-            f"{allowed:.3g}; the first is {given[0]!s}, not {wanted[0]!s}"
+            f"{allowed:.3g}; the first is {given[0]!s}, not {wanted[0]!s}. This check is "
+            "calibrated on the reference runtime alone; --coreml-upstream-tolerance turns it off"
         )
-
-
-def tightened(
-    assert_allclose: Callable[..., None], observe: Callable[[], Observation]
-) -> Callable[..., None]:
-    def check(actual: Any, desired: Any, *args: Any, **options: Any) -> None:
-        __tracebackhide__ = True
-        assert_allclose(actual, desired, *args, **options)
-        if (options.get("atol"), options.get("rtol")) == UPSTREAM_FP16:
-            for prediction in observe().predictions:
-                for name, output in prediction.outputs.items():
-                    if output is actual:
-                        _check_tightly(prediction, name, desired)
-
-    return check

@@ -1,55 +1,127 @@
 """Switch on the parts of upstream's tests that are off by default, or off on this platform."""
 
 import importlib
+import importlib.util
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
-import numpy as np
 import pytest
 
+from coreml_reference.testing import probes
+from coreml_reference.testing.comparisons import Comparisons
 from coreml_reference.testing.observation import Observation
+from coreml_reference.testing.probes import MIL_UTILS, TORCH_UTILS, holds
 from coreml_reference.testing.proxy import Runtimes
-from coreml_reference.testing.tolerance import tightened
+from coreml_reference.testing.replacement import Replacement
 
 MACOS_VERSION = (15, 0)
-MIL_UTILS = "coremltools.converters.mil.testing_utils"
-TORCH_UTILS = "coremltools.converters.mil.frontend.torch.test.testing_utils"
+_MODEL = "coremltools.models.model"
+_REQUIREMENTS = "coremltools.converters.mil.testing_reqs"
+_BUILDER = "coremltools.converters.mil.mil.builder"
+_FP32 = "INCLUDE_MIL_FP32_UNIT_TESTS"
 # Where `_is_macos` stands between a test and its prediction.
-_ASK_IS_MACOS = ("coremltools.models.utils", "coremltools.models.model")
+_ASK_IS_MACOS = ("coremltools.models.utils", _MODEL)
+
+_guard = partial(Replacement, guards_verdict=True)
 
 
-def install(patch: pytest.MonkeyPatch, runtime: str, observe: Callable[[], Observation]) -> None:
+def install(
+    patch: pytest.MonkeyPatch, runtime: str, observe: Callable[[], Observation], tight: bool = True
+) -> list[Replacement]:
     """Call before any test module is imported: they copy these names as they load."""
-    patch.setenv("INCLUDE_MIL_FP32_UNIT_TESTS", os.environ.get("INCLUDE_MIL_FP32_UNIT_TESTS", "1"))
-    model = importlib.import_module("coremltools.models.model")
-    apple = None if runtime == "reference" else model._MLModelProxy
+    patch.setenv(_FP32, os.environ.get(_FP32, "1"))
+    model = importlib.import_module(_MODEL)
+    had_proxy = hasattr(model, "_MLModelProxy")
+    apple = None if runtime == "reference" else getattr(model, "_MLModelProxy", None)
     if apple is None and runtime in ("coreml", "both"):
         raise pytest.UsageError(
             f"the runtime '{runtime}' needs Core ML, which only macOS has: use 'reference'"
         )
-    use_reference = apple is None or runtime == "both"
-    patch.setattr(model, "_MLModelProxy", Runtimes(apple, use_reference, observe))
-    patch.setattr(np.testing, "assert_allclose", tightened(np.testing.assert_allclose, observe))
+    runtimes = Runtimes(apple, apple is None or runtime == "both", observe)
+    patch.setattr(model, "_MLModelProxy", runtimes, raising=False)
+    comparisons = Comparisons(observe)
+    comparisons.install(patch)
 
     helpers = [importlib.import_module(MIL_UTILS)]
-    if sys.modules["coremltools._deps"]._HAS_TORCH:
+    has_torch = sys.modules["coremltools._deps"]._HAS_TORCH
+    if has_torch:
         helpers.append(importlib.import_module(TORCH_UTILS))
-        _add_export_frontend(patch)
     if sys.platform != "darwin":
         for module in helpers:
-            patch.setattr(module, "_IS_MACOS", True)
-        for name, module in list(sys.modules.items()):
-            if name.startswith("coremltools.") and "_macos_version" in vars(module):
-                patch.setattr(module, "_macos_version", lambda: MACOS_VERSION)
-            if name in _ASK_IS_MACOS:
-                patch.setattr(module, "_is_macos", lambda: True, raising=False)
+            patch.setattr(module, "_IS_MACOS", True, raising=False)
+        _pose_as_macos(patch)
+    # Without the model format there is nothing to predict with, or to compare.
+    if importlib.util.find_spec("coremltools.proto") is None:
+        return [_guard("model proxy", had_proxy)]
+    return [
+        *_probe_comparisons(comparisons, has_torch, tight),
+        *_check_selection(patch, has_torch),
+        Replacement("generated names", holds(restart_generated_names), guards_verdict=False),
+    ]
 
 
-def _add_export_frontend(patch: pytest.MonkeyPatch) -> None:
+def restart_generated_names() -> bool:
+    """Only a finished conversion resets the count that they come from."""
+    counts = getattr(getattr(sys.modules.get(_BUILDER), "Builder", None), "name_count", None)
+    if counts is not None:
+        counts.clear()
+    return counts is not None
+
+
+def _pose_as_macos(patch: pytest.MonkeyPatch) -> None:
+    for name, module in list(sys.modules.items()):
+        if name.startswith("coremltools.") and "_macos_version" in vars(module):
+            patch.setattr(module, "_macos_version", lambda: MACOS_VERSION)
+        if name in _ASK_IS_MACOS:
+            patch.setattr(module, "_is_macos", lambda: True, raising=False)
+
+
+def _probe_comparisons(comparisons: Comparisons, has_torch: bool, tight: bool) -> list[Replacement]:
+    helpers = {"MIL": probes.compare_as_mil_tests_do}
+    if has_torch:
+        helpers["torch"] = probes.compare_as_torch_tests_do
+    seen = Observation()
+    with pytest.MonkeyPatch.context() as trial:
+        # The reference answers even on a Mac: the question is only what upstream's code does.
+        trial.setattr(sys.modules[_MODEL], "_MLModelProxy", Runtimes(None, True, lambda: seen))
+        trial.setattr(comparisons, "observe", lambda: seen)
+        trial.setenv("PYTEST_CURRENT_TEST", "probe")
+        found = [_guard("model proxy", holds(probes.predicts) and bool(seen.predictions))]
+        for kind, compare in helpers.items():
+            default = probes.fp16_default(compare, comparisons)
+            found.append(_guard(f"comparison in {kind} tests", default is not None))
+            if tight and default:
+                comparisons.tightened.add(default)
+                caught = holds(partial(probes.catches_small_error, compare))
+                found.append(_guard(f"tight fp16 check in {kind} tests", caught))
+    return found
+
+
+def _check_selection(patch: pytest.MonkeyPatch, has_torch: bool) -> Iterator[Replacement]:
+    """What decides which cases exist, and which are skipped."""
+    if sys.platform != "darwin":
+        yield _guard("macOS version", holds(_runs_newest_target))
+    if os.environ[_FP32] == "1" and "mlprogram" in os.getenv("PYMIL_TEST_TARGETS", "mlprogram"):
+        yield _guard("fp32 backend", holds(_has_fp32_backend))
+    if has_torch and "TORCHEXPORT" in os.getenv("TORCH_FRONTENDS", "TORCHEXPORT").split(","):
+        yield _guard("torch.export frontend", holds(partial(_add_export_frontend, patch)))
+
+
+def _runs_newest_target() -> bool:
+    target = sys.modules["coremltools"].target.iOS18
+    return bool(sys.modules[MIL_UTILS].macos_compatible_with_deployment_target(target))
+
+
+def _has_fp32_backend() -> bool:
+    return ("mlprogram", "fp32") in importlib.import_module(_REQUIREMENTS).backends
+
+
+def _add_export_frontend(patch: pytest.MonkeyPatch) -> bool:
     """Upstream drops torch.export on x86_64, even when TORCH_FRONTENDS asks for it."""
     utils = sys.modules[TORCH_UTILS]
     export = utils.TorchFrontend.TORCHEXPORT
-    wanted = export.name in os.environ.get("TORCH_FRONTENDS", export.name).split(",")
-    if wanted and utils._HAS_TORCH_EXPORT_API and export not in utils.frontends:
+    if utils._HAS_TORCH_EXPORT_API and export not in utils.frontends:
         patch.setattr(utils, "frontends", [*utils.frontends, export])
+    return export in utils.frontends
