@@ -10,7 +10,6 @@ Keep `every_cell` outermost: `backend` then varies fastest, and one export serve
 
 import functools
 import os
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -21,6 +20,10 @@ import pytest
 import torch
 from coremltools.converters.mil import testing_reqs
 from coremltools.converters.mil.frontend.torch.utils import TorchFrontend
+
+from coreml_conformance import Cell, Kind, judging
+from coreml_conformance.judging import capture, comparison, conversion
+from coreml_conformance.judging.inputs import copied, runs_of
 
 BACKENDS = testing_reqs.backends
 # (frontend, whether torch.export's default decompositions are run)
@@ -61,16 +64,17 @@ class Input:
         data = self.values(shape) if self.values else _shuffled(shape, self.dtype, seed=run)
         return data.to(self.dtype).contiguous(memory_format=self.memory_format)
 
+    def judged(self, runs):
+        """As the judge takes it, for this many predictions."""
+        return judging.Input(
+            tuple(self.tensor(run) for run in range(runs)),
+            frozenset(axis % len(self.shape) for axis in self.flexible),
+            self.enumerated,
+            declared=self.dtype if self.dtype in (torch.float32, torch.float16) else torch.int32,
+        )
+
     def coreml_type(self, name):
-        shape = list(self.shape)
-        if self.enumerated:
-            shape = ct.EnumeratedShapes(list(dict.fromkeys(self.shapes())), default=self.shape)
-        else:
-            for axis, sizes in self.flexible.items():
-                default = self.shape[axis]
-                shape[axis] = ct.RangeDim(min(default, *sizes), max(default, *sizes), default)
-        dtype = {torch.float32: np.float32, torch.float16: np.float16}.get(self.dtype, np.int32)
-        return ct.TensorType(name=name, shape=shape, dtype=dtype)
+        return self.judged(len(self.shapes())).coreml_type(name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +95,15 @@ class Case:
     def input_list(self):
         return [self.inputs] if isinstance(self.inputs, Input) else list(self.inputs)
 
+    @functools.cached_property
+    def judged_inputs(self):
+        runs = max(len(spec.shapes()) for spec in self.input_list)
+        return [spec.judged(runs) for spec in self.input_list]
+
     def runs(self):
         """The input tensors of each prediction."""
-        for run in range(max(len(spec.shapes()) for spec in self.input_list)):
-            yield [spec.tensor(run) for spec in self.input_list]
+        for run in runs_of(self.judged_inputs):
+            yield list(copied(run))
 
 
 def cases(by_id):
@@ -151,44 +160,21 @@ def sweep_settings(examples):
 
 
 def convert(case, backend, frontend, decompose=False):
-    convert_to, precision = backend
-    options = {}
-    if convert_to == "mlprogram":
-        options["compute_precision"] = (
-            ct.precision.FLOAT16 if precision == "fp16" else ct.precision.FLOAT32
-        )
-        options["minimum_deployment_target"] = case.target
     program = _capture(case, frontend, decompose)
-    if frontend == TorchFrontend.TORCHSCRIPT:
-        names = [f"input_{i}" for i in range(len(case.input_list))]
-    else:
-        names = program.graph_signature.user_inputs
-    return ct.convert(
-        program,
-        inputs=[spec.coreml_type(name) for spec, name in zip(case.input_list, names, strict=True)],
-        convert_to=convert_to,
-        compute_units=ct.ComputeUnit.CPU_ONLY,
-        **options,
-    )
+    cell = _cell(case, backend, frontend, decompose)
+    return conversion.convert(program, case.judged_inputs, cell, case.target)
 
 
 def check(case, backend, frontend, decompose=False):
     """Assert torch's shapes, dtypes and values at every input size. Returns the MLModel."""
     mlmodel = convert(case, backend, frontend, decompose)
-    description = mlmodel.get_spec().description
-    for tensors in case.runs():
-        feed = {
-            feature.name: tensor.to(torch.float32 if tensor.is_floating_point() else torch.int32)
-            .contiguous()
-            .numpy()
-            for feature, tensor in zip(description.input, tensors, strict=True)
-        }
-        predicted = mlmodel.predict(feed)
-        with torch.no_grad():
-            expected = case.model(*tensors)
-        expected = [expected] if isinstance(expected, torch.Tensor) else expected
-        for feature, tensor in zip(description.output, expected, strict=True):
-            _compare(predicted[feature.name], tensor.numpy(), backend, case.exact)
+    cell = _cell(case, backend, frontend, decompose)
+    tolerance = judging.Tolerance(of_largest=0 if case.exact else TOLERANCE[cell.precision])
+    for run in case.runs():
+        actual = conversion.in_order(mlmodel, mlmodel.predict(conversion.feed(mlmodel, run)))
+        expected = [comparison.as_array(tensor) for tensor in capture.outputs(case.model, run)]
+        judgement = comparison.compare(actual, expected, cell, tolerance)
+        assert judgement.kind == Kind.RIGHT, judgement.message
     return mlmodel
 
 
@@ -208,9 +194,8 @@ def is_exportable(case, frontend, decompose):
     if frontend == TorchFrontend.TORCHSCRIPT or not any(s.flexible for s in case.input_list):
         return True
     try:
-        module = _capture(case, frontend, decompose).module()
-        for tensors in case.runs():
-            torch.testing.assert_close(module(*tensors), case.model(*tensors), equal_nan=True)
+        program = _capture(case, frontend, decompose)
+        capture.assert_faithful(program, case.model, case.judged_inputs)
     except Exception:  # torch has no common type for its guard and constraint errors
         return False
     return True
@@ -226,47 +211,21 @@ def _shuffled(shape, dtype, seed):
     return odd / 64 if dtype.is_floating_point else odd + 70_000 * odd.sign()
 
 
-class _Function(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
+def _frontend_name(case, frontend, decompose):
+    if frontend == TorchFrontend.TORCHSCRIPT:
+        return "script" if case.script else "trace"
+    if frontend == TorchFrontend.EXECUTORCH:
+        return "executorch"
+    return "decomposed" if decompose else "export"
 
-    def forward(self, *inputs):
-        return self.function(*inputs)
+
+def _cell(case, backend, frontend, decompose):
+    convert_to, precision = backend
+    name = "nn" if convert_to == "neuralnetwork" else precision
+    return Cell(_frontend_name(case, frontend, decompose), name)
 
 
 @functools.lru_cache(maxsize=4)
 def _capture(case, frontend, decompose):
-    is_module = isinstance(case.model, torch.nn.Module)
-    module = (case.model if is_module else _Function(case.model)).eval()
-    example = tuple(spec.tensor(0) for spec in case.input_list)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        if frontend != TorchFrontend.TORCHSCRIPT:
-            return _export(case, module, example).run_decompositions(None if decompose else {})
-        if case.script:
-            return torch.jit.script(module)
-        return torch.jit.trace(module, example, check_trace=False)
-
-
-def _export(case, module, example):
-    dynamic = torch.export.ShapesCollection()
-    for spec, tensor in zip(case.input_list, example, strict=True):
-        dynamic[tensor] = {axis % tensor.dim(): torch.export.Dim.DYNAMIC for axis in spec.flexible}
-    return torch.export.export(module, example, dynamic_shapes=dynamic)
-
-
-def _compare(actual, expected, backend, exact):
-    convert_to, precision = backend
-    expected = np.atleast_1d(expected)
-    assert actual.shape == expected.shape, f"shape {actual.shape}, torch gives {expected.shape}"
-    # A neuralnetwork computes in floats only, and no model has bool outputs.
-    if convert_to == "mlprogram" and expected.dtype != bool:
-        assert (actual.dtype.kind == "f") == (expected.dtype.kind == "f"), (
-            f"dtype {actual.dtype}, torch gives {expected.dtype}"
-        )
-    if exact or expected.dtype.kind != "f":
-        np.testing.assert_array_equal(actual, expected)
-    else:
-        scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        np.testing.assert_allclose(actual, expected, rtol=0, atol=TOLERANCE[precision] * scale)
+    name = _frontend_name(case, frontend, decompose)
+    return capture.capture(case.model, case.judged_inputs, name)

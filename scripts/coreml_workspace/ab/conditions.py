@@ -13,7 +13,10 @@ from typing import Any
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.workspace import Workspace
 
-PACKAGES = [Path(__file__).parents[2] / name for name in ("coreml_workspace", "coreml_reference")]
+PACKAGES = [
+    Path(__file__).parents[2] / name
+    for name in ("coreml_workspace", "coreml_conformance", "coreml_reference")
+]
 # Tests see these variables and no others, so that none can narrow the matrix unseen.
 KEYED_VARIABLES = re.compile(
     r"COMPUTE_UNITS|RUN_BACKWARD_COMPATIBILITY|(SWEEP|OPENBLAS|LD|DYLD|LC)_\w+|LANG"

@@ -1,0 +1,34 @@
+"""Does a torch model convert to Core ML exactly? A judge, and cases that nobody had to write.
+
+What is exported here is plain data, and needs neither torch, NumPy nor coremltools.
+docs/conformance.md lists the modules that do.
+"""
+
+from coreml_conformance.cases import (
+    CELLS,
+    Case,
+    Cell,
+    ModelCase,
+    NeighbourCase,
+    Sample,
+    SampleCase,
+    model_cases,
+    parse,
+)
+from coreml_conformance.errors import ConformanceError
+from coreml_conformance.judgement import Judgement, Kind
+
+__all__ = [
+    "CELLS",
+    "Case",
+    "Cell",
+    "ConformanceError",
+    "Judgement",
+    "Kind",
+    "ModelCase",
+    "NeighbourCase",
+    "Sample",
+    "SampleCase",
+    "model_cases",
+    "parse",
+]

@@ -1,0 +1,49 @@
+"""What the judge says about one model in one cell."""
+
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import Any, Self
+
+
+class Kind(StrEnum):
+    RIGHT = "right"
+    WRONG = "wrong"  # it converts and predicts, but not what torch computes
+    REFUSED = "refused"  # it converts, and Core ML will not load or run it
+    RAISES = "raises"
+    MISSING = "missing"  # an op has no translation
+    UNCAPTURED = "uncaptured"  # torch cannot trace or export it, or does so wrongly
+    NO_NUMBERS = "no-numbers"  # it converts, and the reference runtime lacks one of its ops
+    INVALID = "invalid"  # there is no model to judge: eager torch rejects it, for one
+
+    @property
+    def is_fault(self) -> bool:
+        return self in FAULTS
+
+
+# The converter's faults, worst first.
+FAULTS = (Kind.WRONG, Kind.REFUSED, Kind.RAISES, Kind.MISSING)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    kind: Kind
+    message: str = ""
+    # For WRONG: "shape", "values", or "dtype" if the values are right.
+    aspect: str = ""
+    # For RAISES and MISSING: "coremltools/.../ops.py:123 in pad".
+    where: str = ""
+    # For a fault: the translation function that raised, else all that the model uses.
+    # For MISSING: the op that has none.
+    suspects: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        text = f"{self.kind}: {self.message}" if self.message else str(self.kind)
+        return f"{text} ({self.where})" if self.where else text
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"kind": self.kind.value, "suspects": list(self.suspects)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        typed: dict[str, Any] = {"kind": Kind(data["kind"]), "suspects": tuple(data["suspects"])}
+        return cls(**data | typed)

@@ -1,0 +1,84 @@
+"""The torch side: run a model eagerly, and trace, script or export it."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from coreml_conformance.judging.inputs import Input, Run, copied, runs_of
+
+Model = Callable[..., Any]
+
+
+class _Function(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, function: Model) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return self.function(*inputs)
+
+
+def as_module(model: Model) -> Any:
+    return (model if isinstance(model, torch.nn.Module) else _Function(model)).eval()
+
+
+def outputs(model: Model, run: Run) -> list[torch.Tensor]:
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        results = [leaf for leaf in tree_leaves(model(*copied(run))) if leaf is not None]
+    if not results or not all(isinstance(result, torch.Tensor) for result in results):
+        found = ", ".join(type(result).__name__ for result in results) or "nothing"
+        raise TypeError(f"a model must return tensors, and this one returns {found}")
+    return results
+
+
+def repeatable_outputs(model: Model, run: Run) -> list[torch.Tensor]:
+    before = torch.get_rng_state()
+    results = outputs(model, run)
+    if not torch.equal(before, torch.get_rng_state()):
+        raise ValueError("the model draws random numbers, so no values are the right ones")
+    return results
+
+
+def capture(model: Model, inputs: Sequence[Input], frontend: str) -> Any:
+    module = as_module(model)
+    example = copied(runs_of(inputs)[0])
+    with warnings.catch_warnings(action="ignore"):
+        if frontend == "script":
+            return torch.jit.script(module)
+        if frontend == "trace":
+            return torch.jit.trace(module, example, check_trace=False, strict=False)
+        dynamic = torch.export.ShapesCollection()
+        for each, tensor in zip(inputs, example, strict=True):
+            dynamic[tensor] = dict.fromkeys(sorted(each.flexible), torch.export.Dim.DYNAMIC)
+        program = torch.export.export(module, example, dynamic_shapes=dynamic)
+        program = program.run_decompositions(None if frontend == "decomposed" else {})
+        if frontend == "executorch":
+            from executorch.exir import to_edge
+
+            return to_edge(program).exported_program()
+        return program
+
+
+def is_exported(program: Any) -> bool:
+    return isinstance(program, torch.export.ExportedProgram)
+
+
+def assert_faithful(program: Any, model: Model, inputs: Sequence[Input]) -> None:
+    """A capture may specialise on its example, say on a size or on the sign of an amount."""
+    captured = program.module() if is_exported(program) else program
+    for run in runs_of(inputs):
+        # Unoptimised, because TorchScript's executor would fuse and compile on a second run.
+        with torch.jit.optimized_execution(False):
+            actual = outputs(captured, run)
+        torch.testing.assert_close(actual, outputs(model, run), equal_nan=True)
+
+
+def op_kinds(program: Any) -> list[str]:
+    """The ops of a capture, as torch names them."""
+    if is_exported(program):
+        calls = (node.target for node in program.graph.nodes if node.op == "call_function")
+        return [call.__name__ for call in calls if not isinstance(call, type(len))]
+    return [node.kind() for node in program.inlined_graph.nodes() if "aten::" in node.kind()]

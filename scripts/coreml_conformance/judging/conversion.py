@@ -1,0 +1,76 @@
+"""The Core ML side: convert a capture, and predict with the result."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import coremltools as ct
+import torch
+from coremltools.converters.mil.converter import _reset_conversion_state
+
+import coreml_reference
+from coreml_conformance.cases import Cell
+from coreml_conformance.judging.capture import is_exported
+from coreml_conformance.judging.inputs import Input, Run
+from coreml_reference.arrays import Array
+
+Features = dict[str, Array]
+PACKAGE, NETWORK = "model.mlpackage", "model.mlmodel"
+
+
+def convert(
+    program: Any,
+    inputs: Sequence[Input],
+    cell: Cell,
+    target: Any = None,
+    folder: Path | None = None,
+) -> Any:
+    """The MLModel, saved in `folder` if given. A neuralnetwork has no choice of `target`."""
+    # A conversion that failed leaves counters behind, from which names are made.
+    _reset_conversion_state()
+    options: dict[str, Any] = {}
+    if cell.convert_to == "mlprogram":
+        options = {
+            "compute_precision": ct.precision["FLOAT" + cell.precision.removeprefix("fp")],
+            "minimum_deployment_target": target,
+            "package_dir": folder and str(folder / PACKAGE),
+        }
+    names = [f"input_{i}" for i in range(len(inputs))]
+    if is_exported(program):
+        names = program.graph_signature.user_inputs
+    mlmodel = ct.convert(
+        program,
+        inputs=[each.coreml_type(name) for each, name in zip(inputs, names, strict=True)],
+        convert_to=cell.convert_to,
+        compute_units=ct.ComputeUnit.CPU_ONLY,
+        **options,
+    )
+    if folder and cell.convert_to == "neuralnetwork":
+        mlmodel.save(str(folder / NETWORK))
+    return mlmodel
+
+
+def saved_model(folder: Path) -> Path:
+    return folder / PACKAGE if (folder / PACKAGE).exists() else folder / NETWORK
+
+
+def predictor(mlmodel: Any, folder: Path) -> Callable[[Features], Features]:
+    """MLModel's own `predict` on macOS and under the pytest plugin, else the reference's."""
+    predict: Callable[[Features], Features] = mlmodel.predict
+    if ct.models.model._MLModelProxy is None:
+        predict = coreml_reference.load(saved_model(folder)).predict
+    return predict
+
+
+def feed(mlmodel: Any, run: Run) -> Features:
+    return {
+        name: torch.atleast_1d(tensor.detach())
+        .to(torch.float32 if tensor.is_floating_point() else torch.int32)
+        .contiguous()
+        .numpy()
+        for name, tensor in zip(mlmodel.input_description, run, strict=True)
+    }
+
+
+def in_order(mlmodel: Any, predicted: Features) -> list[Array]:
+    return [predicted[name] for name in mlmodel.output_description]

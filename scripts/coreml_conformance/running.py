@@ -1,0 +1,39 @@
+"""Judge a case by its id."""
+
+import os
+
+from coreml_conformance import model_file
+from coreml_conformance.cases import Case, ModelCase, parse
+from coreml_conformance.judgement import Judgement, Kind
+from coreml_conformance.judging import judge
+from coreml_conformance.samples import building
+from coreml_conformance.samples.plausibility import NoModel
+
+
+def run(
+    case: Case | str, *, keep: str | os.PathLike[str] | None = None, debug: bool = False
+) -> Judgement:
+    """Kind.INVALID, before any conversion, if the case makes no model. The options are `judge`'s.
+
+    Raises ConformanceError for text that is no id, a bad model file, or a torch without samples.
+    """
+    case = parse(case) if isinstance(case, str) else case
+    if isinstance(case, ModelCase):
+        file = model_file.load(case.path)
+        return judge(
+            file.model,
+            file.inputs,
+            case.cell,
+            tolerance=file.tolerance(case.cell.precision),
+            target=file.target,
+            keep=keep,
+            debug=debug,
+        )
+    try:
+        snippet = building.build(case)
+    except NoModel as reason:
+        return Judgement(Kind.INVALID, str(reason))
+    tolerance = building.tolerance_of(case)
+    return judge(
+        snippet.model(), snippet.runs(), case.cell, tolerance=tolerance, keep=keep, debug=debug
+    )

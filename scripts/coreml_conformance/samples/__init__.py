@@ -1,0 +1,1 @@
+"""Small models made from the samples that PyTorch ships for its own tests."""

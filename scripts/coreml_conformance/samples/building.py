@@ -1,0 +1,132 @@
+"""From a case to its snippet. Only eager torch runs here, so an invalid id costs little."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+
+from coreml_conformance.cases import DTYPES, NeighbourCase, Sample, SampleCase
+from coreml_conformance.judging import Tolerance
+from coreml_conformance.samples import catalogue, plausibility, variations
+from coreml_conformance.samples.calls import Call
+from coreml_conformance.samples.operands import Operand, dtype_name
+from coreml_conformance.samples.plausibility import NoModel
+from coreml_conformance.samples.snippets import Snippet
+
+
+def build(case: SampleCase | NeighbourCase) -> Snippet:
+    """Raises NoModel if the case makes none."""
+    if isinstance(case, NeighbourCase):
+        snippet = _pair(case)
+    else:
+        snippet = alone(call_of(case.sample, case.dtype))
+        snippet = with_flexible_axes(snippet) if case.flexible else snippet
+    if case.cell.precision == "fp16" and not plausibility.fits_fp16(snippet.tensors()):
+        raise NoModel("a value is beyond the range of fp16")
+    return snippet
+
+
+def tolerance_of(case: SampleCase | NeighbourCase) -> Tolerance:
+    samples = [case.sample] if isinstance(case, SampleCase) else [case.first, case.second]
+    allowed = [catalogue.tolerance(sample.op, case.cell.precision) for sample in samples]
+    return replace(
+        allowed[0],
+        absolute=sum(each.absolute for each in allowed),
+        relative=sum(each.relative for each in allowed),
+    )
+
+
+def call_of(sample: Sample, dtype: str) -> Call:
+    if not catalogue.has_op(sample.op):
+        raise NoModel(f"torch {torch.__version__} has no samples for {sample.op}")
+    calls = catalogue.calls(sample.op, dtype)
+    if sample.number >= len(calls):
+        raise NoModel(f"{sample.op} has {len(calls)} samples in {dtype}")
+    plausibility.check_call(calls[sample.number])
+    return variations.vary(calls[sample.number], sample.variation)
+
+
+def alone(call: Call) -> Snippet:
+    if call.subject:
+        return _in_domain(call)
+    # A model needs an input, so what a factory makes is added to one.
+    made = Operand(torch.ones(1), is_subject=True)
+    return Snippet.of(call, Call("torch.add", (Operand(torch.tensor([0.5])), made), {}))
+
+
+def dtype_for(op: str, data: torch.dtype) -> str:
+    """The samples to use on such data. An embedding, for one, takes ints but has float samples."""
+    wanted = dtype_name(data)
+    return next((dtype for dtype in (wanted, *DTYPES) if catalogue.calls(op, dtype)), wanted)
+
+
+def with_flexible_axes(snippet: Snippet) -> Snippet:
+    """Let the batch and the last axes of the first input grow, as far as the calls allow."""
+    shape = snippet.inputs[0].shape
+    rank, grown = len(shape), snippet.inputs
+    for axis in sorted({0, rank - 1, *([rank - 2] if rank >= 4 else [])}):
+        # torch.export takes a size of 1 for fixed.
+        for candidate in _growths(grown, axis) if shape[axis] > 1 else ():
+            with contextlib.suppress(NoModel):
+                plausibility.check_results(snippet.results_for(candidate))
+                grown = candidate
+                break
+    if grown is snippet.inputs:
+        raise NoModel("no axis can take another size")
+    return replace(snippet, regrown=tuple(grown))
+
+
+def with_size(operand: Operand, axes: list[int], size: int) -> Operand:
+    return operand.resized(tuple(size if i in axes else n for i, n in enumerate(operand.shape)))
+
+
+def _growths(inputs: list[Operand], axis: int) -> Iterator[list[Operand]]:
+    """The axis grown alone, then with the other inputs' axes that may have to match it."""
+    first, *others = inputs
+    old, from_end = first.shape[axis], axis - len(first.shape)
+    for size in (old + 3, old * 2):
+        grown = with_size(first, [axis], size)
+        yield [grown, *others]
+        for partner in (from_end, axis, 0, -2) if others else ():
+            yield [grown, *(_following(other, partner, old, size) for other in others)]
+
+
+def _following(operand: Operand, axis: int, old: int, new: int) -> Operand:
+    rank = len(operand.shape)
+    follows = -rank <= axis < rank and operand.shape[axis] == old
+    return with_size(operand, [axis % rank], new) if follows else operand
+
+
+def _pair(case: NeighbourCase) -> Snippet:
+    first = call_of(case.first, case.dtype)
+    fed = _fed_by(first)
+    second = call_of(case.second, dtype_for(case.second.op, fed.dtype))
+    if second.subject is None:
+        raise NoModel(f"{case.second.op} takes no data")
+    try:
+        return _in_domain(first, second.fitted(tuple(fed.shape)))
+    except NoModel:
+        # The second call may insist on its own rank or channels, as a convolution does.
+        first = first.fitted(second.subject.shape)
+        return _in_domain(first, second.fitted(tuple(_fed_by(first).shape)))
+
+
+def _fed_by(call: Call) -> torch.Tensor:
+    if call.subject is None:
+        raise NoModel(f"{call.function} takes no data")
+    snippet = _in_domain(call)
+    if snippet.is_complex:
+        raise NoModel(f"{call.function} gives complex numbers")
+    return snippet.results[0]
+
+
+def _in_domain(first: Call, *later: Call) -> Snippet:
+    """With the sample's own data, or else with its magnitudes, as a root or an index needs."""
+    try:
+        return Snippet.of(first, *later)
+    except NoModel:
+        subject = first.subject
+        if subject is None or subject.value.dtype == torch.bool or not (subject.value < 0).any():
+            raise
+        return Snippet.of(first.replacing(subject, subject.holding(subject.value.abs())), *later)

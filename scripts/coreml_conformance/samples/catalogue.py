@@ -1,0 +1,156 @@
+"""PyTorch's ops, each with its sample calls and its tolerance."""
+
+import contextlib
+import difflib
+import functools
+import re
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from coreml_conformance.errors import ConformanceError
+from coreml_conformance.judging.comparison import DEFAULT_TOLERANCES, Tolerance
+from coreml_conformance.samples import signatures
+from coreml_conformance.samples.calls import Call
+from coreml_conformance.samples.op_db import op_infos
+from coreml_conformance.samples.operands import Operand, exact_in_fp16
+from coreml_conformance.seeding import seeded
+
+# Gradients, GPU kernels, sparse and complex casts, and ops that leave memory uninitialised
+# or change their argument in place.
+_NO_MODEL = re.compile(r"backward|jiterator|sparse|^c(float|double|half)$|empty|[a-z]_$")
+# Their OpInfos put the data first, and the function takes it second.
+_SWAPPED = {"einsum", "polygamma", "where", "embedding", "embedding_bag"}
+# Their result is undefined where values tie.
+_RETURNS_POSITIONS = re.compile(r"max|min|sort|topk|median|mode$|kthvalue")
+# Some ops take no int but int64, which Core ML gets as int32.
+_TORCH_DTYPES = {
+    "float": [torch.float32],
+    "int32": [torch.int32, torch.int64],
+    "bool": [torch.bool],
+}
+_PLACEMENT = {"device", "requires_grad", "layout", "pin_memory"}
+_LEARNED = {"weight", "bias", "running_mean", "running_var"}
+_FORWARD_TESTS = ("TestCommon", "TestUnaryUfuncs", "TestBinaryUfuncs", "TestReductions")
+
+
+@dataclass(frozen=True)
+class Op:
+    # The OpInfo's name, then "@" and its variant if any.
+    key: str
+    # What a translation of it may be registered as. A composite op's parts are not among them.
+    aten_names: tuple[str, ...]
+
+
+@functools.cache
+def ops() -> tuple[Op, ...]:
+    return tuple(Op(key, _aten_names(info)) for key, info in _infos().items())
+
+
+def select(name: str) -> list[str]:
+    """The keys of the ops that a user means: by key, by name, or by ATen's name."""
+    named = [op.key for op in ops() if name in (op.key, op.key.partition("@")[0])]
+    if keys := named or [op.key for op in ops() if name in op.aten_names]:
+        return keys
+    close = difflib.get_close_matches(name, {each for op in ops() for each in op.aten_names})
+    way_out = f"try {' or '.join(close)}" if close else "name one as torch does, such as argmax"
+    raise ConformanceError(f"PyTorch has no samples that make a model for {name!r}: {way_out}")
+
+
+def has_op(key: str) -> bool:
+    return key in _infos()
+
+
+@functools.cache
+def calls(key: str, dtype: str) -> tuple[Call, ...]:
+    """The op's samples, in torch's order. None are left out, so that their numbers hold."""
+    info = _infos()[key]
+    supported = [each for each in _TORCH_DTYPES[dtype] if each in info.supported_dtypes("cpu")]
+    if not supported:
+        return ()
+    with seeded(0), warnings.catch_warnings(action="ignore"):
+        samples = info.sample_inputs_func(info, "cpu", supported[0], False)
+        return tuple(_call(info, sample) for sample in samples)
+
+
+@functools.cache
+def tolerance(key: str, precision: str) -> Tolerance:
+    """The default, widened by what torch's own tests allow this op on a CPU."""
+    dtype = torch.float16 if precision == "fp16" else torch.float32
+    default = DEFAULT_TOLERANCES[precision]
+    absolute, relative = default.absolute, default.relative
+    for entry in _infos()[key].decorators:
+        # Other classes test gradients, or a compiler.
+        if getattr(entry, "device_type", None) not in (None, "cpu") or (
+            getattr(entry, "cls_name", None) not in (None, *_FORWARD_TESTS)
+        ):
+            continue
+        for decorator in getattr(entry, "decorators", [entry]):
+            if (allowed := getattr(decorator, "d", {}).get(dtype)) is not None:
+                absolute = max(absolute, getattr(allowed, "atol", allowed))
+                relative = max(relative, getattr(allowed, "rtol", 0))
+    return replace(default, absolute=absolute, relative=relative)
+
+
+def returns_positions(call: Call) -> bool:
+    return bool(_RETURNS_POSITIONS.search(call.function))
+
+
+@functools.cache
+def _infos() -> dict[str, Any]:
+    return {
+        "@".join(filter(None, [info.name, info.variant_test_name])): info
+        for info in op_infos()
+        if not _NO_MODEL.search(info.name) and _function(info.name)
+    }
+
+
+@functools.cache
+def _function(name: str) -> str | None:
+    """How a model's author spells the op."""
+    for prefix in ("", "torch.", "torch.Tensor.", "torch.ops.aten."):
+        with contextlib.suppress(AttributeError):
+            # torch.float is the dtype; the op is the method.
+            is_op = not isinstance(signatures.resolve(prefix + name), torch.dtype)
+            if is_op and (prefix + name).startswith("torch."):
+                return prefix + name
+    return None
+
+
+def _aten_names(info: Any) -> tuple[str, ...]:
+    names = [info.name, info.aten_name, info.decomp_aten_name, *(a.name for a in info.aliases)]
+    spelled = (
+        re.sub(r"^(nn\.functional|torch\.ops\.aten)\.|\.default$", "", name).replace(".", "_")
+        for name in names
+        if name
+    )
+    return tuple(dict.fromkeys(spelled))
+
+
+def _call(info: Any, sample: Any) -> Call:
+    args = [sample.input, *sample.args]
+    if info.name.rpartition(".")[2] in _SWAPPED:
+        args[:2] = args[1::-1]
+    kwargs = {key: value for key, value in sample.kwargs.items() if key not in _PLACEMENT}
+    call = Call(str(_function(info.name)), tuple(args), kwargs).map_leaves(_plain)
+    for slot, value in call.arguments():
+        if isinstance(value, Operand) and call.names(slot) & _LEARNED and slot != 0:
+            is_layer = call.function.startswith("torch.nn.") or "_norm" in call.function
+            call = call.with_argument(slot, replace(value, is_held=is_layer))
+    data = call.args[1:2] if info.name == "where" else ()
+    free = [each for each in [*data, *call.operands] if isinstance(each, Operand)]
+    if free := [each for each in free if not each.is_held]:
+        subject = replace(free[0], is_subject=True)
+        if returns_positions(call) and subject.value.numel():
+            subject = subject.patterned()
+        call = call.replacing(free[0], subject)
+    # Core ML has no input of rank 0.
+    return call.map_operands(lambda each: each if each.shape else replace(each, is_held=True))
+
+
+def _plain(leaf: Any) -> Any:
+    if isinstance(leaf, torch.Tensor) and leaf.layout == torch.strided:
+        return Operand(exact_in_fp16(leaf.detach().contiguous()))
+    return leaf

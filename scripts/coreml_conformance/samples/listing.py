@@ -1,0 +1,173 @@
+"""Which of an op's samples to run. Every case that is listed makes a model."""
+
+import contextlib
+import functools
+import itertools
+import warnings
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from coreml_conformance.cases import CELLS, DTYPES, PLAIN, Cell, Sample, SampleCase
+from coreml_conformance.samples import building, catalogue, plausibility, variations
+from coreml_conformance.samples.calls import Call, leaves_of
+from coreml_conformance.samples.operands import Operand
+from coreml_conformance.samples.plausibility import NoModel
+from coreml_conformance.samples.snippets import Snippet
+from coreml_conformance.spread import Spread, in_turns, shuffled
+
+Features = frozenset[Hashable]
+# An export costs several traces.
+CASES_PER_EXPORT = 7
+MOST_MISSES = 6
+
+
+def nth_cell(number: int) -> Cell:
+    """The backends in turn, mostly traced."""
+    traced, exported = CELLS[:3], CELLS[3:]
+    return (exported if number % CASES_PER_EXPORT == 3 else traced)[number % 3]
+
+
+def survey_cases(op: str) -> list[SampleCase]:
+    """A few cheap cases which, between them, reach each ATen op and mode that the samples do."""
+    for dtypes in (DTYPES[:1], DTYPES[1:]):
+        if cases := [case for dtype in dtypes for case in _survey(op, dtype)]:
+            break
+    return cases
+
+
+def _survey(op: str, dtype: str) -> Iterator[SampleCase]:
+    calls = catalogue.calls(op, dtype)
+    reached: set[str] = set()
+    outlines: set[Features] = set()
+    for number in simplest_first(op, dtype):
+        if (outline := _outline(calls[number])) in outlines:
+            continue
+        # The barest call has the best chance to show that the op converts at all.
+        for variation in (PLAIN,) if outlines else ("defaults", PLAIN):
+            case = SampleCase(Sample(op, number, variation), dtype)
+            with contextlib.suppress(NoModel):
+                snippet = building.build(case)
+                reaches = _traced_kinds(snippet) | _modes(snippet.calls[0])
+                if not outlines or reaches - reached:
+                    reached |= reaches
+                    yield case
+                outlines.add(outline)
+
+
+def sample_cases(ops: Iterable[str], seed: int = 0) -> Iterator[SampleCase]:
+    """Every sample of these ops in each dtype, fixed and flexible, and each variation.
+
+    The order is seeded, and every prefix is a spread over ops, arguments, dtypes and cells.
+    """
+    return in_turns(op_cases(op, seed) for op in ops)
+
+
+def op_cases(op: str, seed: int = 0, dtypes: Iterable[str] = DTYPES) -> Iterator[SampleCase]:
+    features = dict(shuffled(_candidates(op, dtypes), op, seed))
+    spread = Spread()
+    misses: Counter[Hashable] = Counter()
+    put_off = []
+    listed = itertools.count(len(op) % 3 * CASES_PER_EXPORT)
+    for candidate in spread.order(features):
+        # A variation that applies to no sample stays novel, and would be tried on all at once.
+        way = candidate.sample.variation, candidate.dtype, candidate.flexible
+        if misses[way] >= MOST_MISSES and way[0] != PLAIN:
+            put_off.append(candidate)
+        elif case := _placed(candidate, listed):
+            spread.note(features[candidate])
+            yield case
+        else:
+            misses[way] += 1
+    yield from filter(None, (_placed(candidate, listed) for candidate in put_off))
+
+
+def _placed(case: SampleCase, listed: Iterator[int]) -> SampleCase | None:
+    """In the next cell, if it makes a model."""
+    try:
+        snippet = building.build(case)
+    except NoModel:
+        return None
+    cell = nth_cell(next(listed))
+    if cell.precision == "fp16" and not plausibility.fits_fp16(snippet.tensors()):
+        cell = replace(cell, backend="fp32")
+    return replace(case, cell=cell)
+
+
+@functools.cache
+def simplest_first(op: str, dtype: str) -> list[int]:
+    """The numbers of the plausible samples, those most like a model's calls first."""
+    oddness = {}
+    for number, call in enumerate(catalogue.calls(op, dtype)):
+        with contextlib.suppress(NoModel):
+            plausibility.check_call(call)
+            shape = call.subject.shape if call.subject else ()
+            negatives = sum(type(leaf) is int and leaf < -1 for leaf in call.leaves)
+            empties = sum(not operand.shape for operand in call.operands)
+            empties += sum(value in ((), []) for _, value in call.arguments())
+            size = call.subject.value.numel() if call.subject else 0
+            oddness[number] = (size < 4, negatives + empties, len(shape) < 2, len(call.leaves))
+    return sorted(oddness, key=oddness.__getitem__)
+
+
+def call_features(call: Call) -> Features:
+    """What may lead a translation down another branch."""
+    found: set[Hashable] = {("arguments", len(call.args), *call.kwargs)}
+    for slot, value in call.arguments():
+        found.add((slot, type(value).__name__))
+        found.update((slot, _sort(leaf)) for leaf in leaves_of(value))
+    return frozenset(found)
+
+
+def _candidates(op: str, dtypes: Iterable[str]) -> Iterator[tuple[SampleCase, Features]]:
+    for dtype in dtypes:
+        calls = catalogue.calls(op, dtype)
+        # Floats are what models mostly hold, so only there does each argument count on its own.
+        for number in simplest_first(op, dtype):
+            of_call = call_features(calls[number])
+            of_call |= {(dtype, each) for each in of_call if dtype == DTYPES[0]}
+            sample = Sample(op, number)
+            yield SampleCase(sample, dtype), of_call | {dtype, (dtype, PLAIN), PLAIN}
+            yield SampleCase(sample, dtype, flexible=True), of_call | {dtype, "flexible"}
+            for variation in variations.names(calls[number])[1:]:
+                varied = SampleCase(Sample(op, number, variation), dtype)
+                yield varied, of_call | {dtype, variation}
+
+
+def _sort(leaf: Any) -> Hashable:
+    if isinstance(leaf, Operand):
+        return "rank", len(leaf.shape)
+    if type(leaf) in (int, float):
+        return type(leaf).__name__, (leaf > 0) - (leaf < 0), (abs(leaf) > 1) - (abs(leaf) < 1)
+    return repr(leaf)
+
+
+def _outline(call: Call) -> Features:
+    """What may lead torch's Python code to another ATen op: less than `call_features`."""
+    return frozenset(
+        (slot, type(value).__name__, len(leaves := leaves_of(value)), *map(_choice, leaves[:1]))
+        for slot, value in call.arguments()
+    )
+
+
+def _choice(leaf: Any) -> Hashable:
+    if isinstance(leaf, Operand):
+        return len(leaf.shape) if leaf.is_subject else None
+    return leaf if isinstance(leaf, str | bool) else None
+
+
+def _modes(call: Call) -> set[str]:
+    return {value for slot, value in call.arguments() if "mode" in call.names(slot)}
+
+
+def _traced_kinds(snippet: Snippet) -> set[str]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # Much cheaper than torch.jit.trace, which also builds a module.
+            graph, _ = torch.jit._get_trace_graph(snippet.model(), snippet.runs()[0])
+    except Exception:  # the judge will say why torch cannot trace it
+        return set()
+    return {node.kind() for node in graph.nodes() if "aten::" in node.kind()}

@@ -1,0 +1,82 @@
+"""The tensors in a call, and how to make more like them."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+
+LONGEST_LITERAL = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    value: torch.Tensor
+    # The data that the op works on, as opposed to its indices, weights or second operand.
+    is_subject: bool = False
+    # A parameter of the model, not an input.
+    is_held: bool = False
+    # The expression that makes `value`, if it has one.
+    formula: str = ""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.value.shape)
+
+    def holding(self, value: torch.Tensor) -> Self:
+        return replace(self, value=value, formula="")
+
+    def patterned(self, shape: tuple[int, ...] | None = None) -> Self:
+        """With distinct values of both signs in a jumbled order, which one line can make."""
+        formula = _pattern(self.shape if shape is None else shape, self.value.dtype)
+        return replace(self, value=eval(formula, {"torch": torch}), formula=formula)
+
+    def resized(self, shape: tuple[int, ...]) -> Self:
+        """With values from the same range, so that they stay in the op's domain."""
+        if shape == self.shape:
+            return self
+        if self.formula:
+            return self.patterned(shape)
+        count, values = math.prod(shape), self.value.flatten()
+        order = torch.randperm(count, generator=torch.Generator().manual_seed(count))
+        if values.is_floating_point() and values.isfinite().all() and values.all():
+            values = exact_in_fp16(torch.linspace(values.min(), values.max(), count))
+        return self.holding(values[order % len(values)].reshape(shape))
+
+    def source(self) -> str:
+        if self.formula and self.value.numel() > LONGEST_LITERAL:
+            return self.formula
+        flat = self.value.numel() > LONGEST_LITERAL and self.value.dim() > 1
+        values = repr((self.value.flatten() if flat else self.value).tolist())
+        values = values.replace("inf", "torch.inf").replace("nan", "torch.nan")
+        implied = self.value.dtype in (torch.float32, torch.int64, torch.bool)
+        text = f"torch.tensor({values}{'' if implied else f', dtype={self.value.dtype}'})"
+        return f"{text}.reshape{self.shape}" if flat else text
+
+
+def exact_in_fp16(tensor: torch.Tensor) -> torch.Tensor:
+    """So that an fp16 model starts from the same numbers as torch."""
+    if not tensor.is_floating_point():
+        return tensor
+    rounded = tensor.half().to(tensor.dtype)
+    return torch.where(rounded.isfinite(), rounded, tensor)
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    """The nearest of the three dtypes that cases have."""
+    return "float" if dtype.is_floating_point else "bool" if dtype == torch.bool else "int32"
+
+
+def _pattern(shape: tuple[int, ...], dtype: torch.dtype) -> str:
+    count = math.prod(shape)
+    stride = next(n for n in itertools.count(count * 3 // 8 + 1) if math.gcd(n, count) == 1)
+    order = (
+        f"torch.arange({count}).reshape({', '.join(map(str, shape)) or ()}) * {stride} % {count}"
+    )
+    if dtype == torch.bool:
+        return f"{order} % 3 > 0"
+    if dtype.is_floating_point:
+        formula = f"({order} - {count // 2 - 0.5}) / {2 ** max(1, count.bit_length() - 3)}"
+        return formula if dtype == torch.float32 else f"({formula}).to({dtype})"
+    return f"({order} - {count // 2}).to({dtype})"

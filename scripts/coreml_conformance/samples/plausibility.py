@@ -1,0 +1,52 @@
+"""Leave out the samples that test torch's corners, and that nobody would put in a model."""
+
+from collections.abc import Sequence
+
+import torch
+
+from coreml_conformance.samples.calls import Call, is_spellable
+
+HIGHEST_RANK = 5  # Core ML's
+MOST_ELEMENTS = 20_000
+DTYPES = {torch.float16, torch.float32, torch.float64, torch.int32, torch.int64, torch.bool}
+_NEVER_NEGATIVE = {"eps", "momentum"}
+
+
+class NoModel(Exception):
+    """A case makes no model worth judging, for the reason given."""
+
+
+def check_call(call: Call) -> None:
+    for leaf in call.leaves:
+        if not is_spellable(leaf):
+            raise NoModel(f"an argument is a {type(leaf).__name__}")
+        if isinstance(leaf, torch.dtype) and leaf not in DTYPES:
+            raise NoModel(f"Core ML has no {leaf}")
+    for operand in call.operands:
+        _check_tensor(operand.value, "an operand")
+    if call.subject and not call.subject.shape:
+        raise NoModel("the data has rank 0")
+    for slot, value in call.arguments():
+        if isinstance(value, int | float) and value < 0 and call.names(slot) & _NEVER_NEGATIVE:
+            raise NoModel("an epsilon or a momentum is negative")
+
+
+def check_results(results: Sequence[torch.Tensor]) -> None:
+    for result in results:
+        _check_tensor(result, "a result")
+        if result.isnan().any():
+            raise NoModel("torch gives NaN")
+
+
+def fits_fp16(tensors: Sequence[torch.Tensor]) -> bool:
+    floats = [tensor for tensor in tensors if tensor.is_floating_point()]
+    return all(torch.equal(tensor.isinf(), tensor.half().isinf()) for tensor in floats)
+
+
+def _check_tensor(tensor: torch.Tensor, what: str) -> None:
+    if tensor.layout != torch.strided or tensor.dtype not in DTYPES:
+        raise NoModel(f"{what} is a {tensor.type()}, which Core ML does not have")
+    if tensor.dim() > HIGHEST_RANK:
+        raise NoModel(f"{what} has a rank above Core ML's {HIGHEST_RANK}")
+    if not 0 < tensor.numel() <= MOST_ELEMENTS:
+        raise NoModel(f"{what} has {tensor.numel()} elements")

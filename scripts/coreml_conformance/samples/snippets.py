@@ -1,0 +1,159 @@
+"""A model of one call, or of calls that feed each other. What runs is the source that it prints."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from types import CodeType
+from typing import Any, Self
+
+import torch
+
+from coreml_conformance.errors import one_line
+from coreml_conformance.judging.capture import repeatable_outputs
+from coreml_conformance.judging.inputs import Run
+from coreml_conformance.samples import plausibility
+from coreml_conformance.samples.calls import Call
+from coreml_conformance.samples.operands import Operand
+from coreml_conformance.samples.plausibility import NoModel
+
+
+@dataclass(frozen=True, eq=False)
+class Snippet:
+    # The subject of each later call stands for the result of the call before it.
+    calls: tuple[Call, ...]
+    # The inputs of a second prediction, at other sizes. Empty for fixed shapes.
+    regrown: tuple[Operand, ...] = ()
+    # Indices of the calls that return several tensors, of which the next takes the first.
+    unpacked: frozenset[int] = frozenset()
+    is_complex: bool = False
+
+    @classmethod
+    def of(cls, *calls: Call) -> Self:
+        """Raises NoModel unless eager torch runs the calls and somebody might write them."""
+        for call in calls:
+            plausibility.check_call(call)
+        snippet = cls(calls[:1])
+        for i, call in enumerate(calls[1:]):
+            several = not isinstance(snippet.raw_result(), torch.Tensor)
+            unpacked = snippet.unpacked | ({i} if several else set())
+            snippet = cls((*snippet.calls, call), unpacked=unpacked)
+        if snippet.results[0].is_complex():
+            snippet = replace(snippet, is_complex=True)
+        plausibility.check_results(snippet.results)
+        return snippet
+
+    @functools.cached_property
+    def operands(self) -> list[Operand]:
+        first, *later = self.calls
+        fed = [each for call in later for each in call.operands if not each.is_subject]
+        return [*first.operands, *fed]
+
+    @functools.cached_property
+    def inputs(self) -> list[Operand]:
+        return [operand for operand in self.operands if not operand.is_held]
+
+    @functools.cached_property
+    def held(self) -> list[Operand]:
+        return [operand for operand in self.operands if operand.is_held]
+
+    def runs(self) -> list[Run]:
+        return [_run(operands) for operands in (self.inputs, self.regrown) if operands]
+
+    @functools.cached_property
+    def results(self) -> list[torch.Tensor]:
+        """Eager torch's, at the first sizes."""
+        return self.results_for(self.inputs)
+
+    def tensors(self) -> list[torch.Tensor]:
+        return [*(operand.value for operand in self.operands), *self.results]
+
+    def results_for(self, inputs: list[Operand]) -> list[torch.Tensor]:
+        model = self.model()
+        with _rejections():
+            results = repeatable_outputs(model, _run(inputs))
+        for parameter, operand in zip(model.parameters(), self.held, strict=True):
+            if not torch.equal(parameter, operand.value):
+                raise NoModel("the call changes its parameters, as in training")
+        return results
+
+    def raw_result(self) -> Any:
+        with _rejections(), warnings.catch_warnings(action="ignore"):
+            return self.model()(*_run(self.inputs))
+
+    def model(self) -> Any:
+        namespace = {"torch": torch, "HELD": [operand.value.clone() for operand in self.held]}
+        exec(_compiled(self.class_source([f"HELD[{i}]" for i in range(len(self.held))])), namespace)
+        return namespace["Model"]()
+
+    def class_source(self, held: list[str] | None = None) -> str:
+        lines = ["class Model(torch.nn.Module):"]
+        if self.held:
+            lines += ["    def __init__(self):", "        super().__init__()"]
+            values = held or [operand.source() for operand in self.held]
+            for operand, value in zip(self.held, values, strict=True):
+                parameter = f"torch.nn.Parameter({value}, requires_grad=False)"
+                lines.append(f"        {self.name_of(operand)} = {parameter}")
+            lines.append("")
+        lines.append(f"    def forward({', '.join(['self', *map(self.name_of, self.inputs)])}):")
+        return "\n".join(lines + [f"        {line}" for line in self._statements()]) + "\n"
+
+    def input_sources(self) -> list[list[str]]:
+        """For each prediction, an expression for each input."""
+        return [
+            [_as_input(operand).source() for operand in operands]
+            for operands in (self.inputs, self.regrown)
+            if operands
+        ]
+
+    def expression(self) -> str:
+        """The calls on one line."""
+        text = ""
+        for i, call in enumerate(self.calls):
+            text = self._call_source(call, text) + "[0]" * (i in self.unpacked)
+        return text
+
+    def name_of(self, operand: Operand) -> str:
+        if operand.is_held:
+            return f"self.w{self.held.index(operand) or ''}"
+        index = self.inputs.index(operand)
+        return "xyz"[index] if len(self.inputs) <= 3 else f"x{index}"
+
+    def _call_source(self, call: Call, fed: str) -> str:
+        return call.source(lambda each: fed if fed and each.is_subject else self.name_of(each))
+
+    def _statements(self) -> Iterator[str]:
+        # Core ML has no bool inputs, so a mask is made in the model.
+        for operand in self.inputs:
+            if operand.value.dtype == torch.bool:
+                yield f"{self.name_of(operand)} = {self.name_of(operand)} > 0"
+        if self.is_complex:
+            yield f"result = {self.expression()}"
+            yield "return result.real, result.imag"
+        else:
+            yield f"return {self.expression()}"
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<model>", "exec")
+
+
+def _as_input(operand: Operand) -> Operand:
+    if operand.value.dtype != torch.bool:
+        return operand
+    formula = operand.formula and f"({operand.formula}).float()"
+    return replace(operand, value=operand.value.float(), formula=formula)
+
+
+def _run(operands: list[Operand] | tuple[Operand, ...]) -> Run:
+    return tuple(_as_input(operand).value for operand in operands)
+
+
+@contextlib.contextmanager
+def _rejections() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # torch has no common type for its errors
+        raise NoModel(one_line(error)) from error

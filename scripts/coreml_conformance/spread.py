@@ -1,0 +1,52 @@
+"""Seeded orders in which every prefix is varied, so that a budget can take the first N."""
+
+import heapq
+import random
+from collections import Counter, deque
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def shuffled(items: Iterable[T], *seed: object) -> list[T]:
+    order = list(items)
+    random.Random(repr(seed)).shuffle(order)
+    return order
+
+
+class Spread:
+    """Prefers what has the features that were seen least."""
+
+    def __init__(self) -> None:
+        self.seen: Counter[Hashable] = Counter()
+
+    def novelty(self, features: Collection[Hashable]) -> float:
+        # Powers of two add up exactly, whatever order a set yields them in.
+        return sum(0.25 ** min(self.seen[feature], 16) for feature in features)
+
+    def note(self, features: Collection[Hashable]) -> None:
+        self.seen.update(features)
+
+    def order(self, features: Mapping[T, Collection[Hashable]]) -> Iterator[T]:
+        """Every key, the most novel first, given what is noted meanwhile. Ties keep their order."""
+        heap = [(-self.novelty(of), i, key) for i, (key, of) in enumerate(features.items())]
+        heapq.heapify(heap)
+        while heap:
+            # Novelty only falls, so an entry that is still up to date is the best.
+            stored, position, key = heapq.heappop(heap)
+            if (current := -self.novelty(features[key])) == stored:
+                yield key
+            else:
+                heapq.heappush(heap, (current, position, key))
+
+
+def in_turns(sources: Iterable[Iterable[T]]) -> Iterator[T]:
+    """One from each source in turn, until all are spent."""
+    waiting = deque(map(iter, sources))
+    while waiting:
+        source = waiting.popleft()
+        for item in source:
+            yield item
+            waiting.append(source)
+            break

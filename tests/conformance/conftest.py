@@ -1,0 +1,30 @@
+import gc
+
+import pytest
+from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_OPS_REGISTRY
+
+
+@pytest.fixture(autouse=True)
+def _frozen_heap():
+    # Every conversion ends in gc.collect(), which would walk all of torch's objects each time.
+    gc.freeze()
+
+
+@pytest.fixture
+def translate(monkeypatch):
+    """Plant a fault, so that no test leans on one that upstream may mend.
+
+    `build(x, *others)` returns the op's result. None takes the translation away.
+    """
+
+    def plant(op, build):
+        def translation(context, node):
+            context.add(build(*(context[name] for name in node.inputs)), node.name)
+
+        translation.__name__ = f"planted_{op}"
+        if build is None:
+            monkeypatch.delitem(_TORCH_OPS_REGISTRY.name_to_func_mapping, op)
+        else:
+            monkeypatch.setitem(_TORCH_OPS_REGISTRY.name_to_func_mapping, op, translation)
+
+    return plant

@@ -1,0 +1,162 @@
+"""Each kind of judgement, on faults planted in the converter."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from coremltools.converters.mil import Builder as mb
+
+import coreml_reference
+from coreml_conformance import CELLS, ConformanceError, Judgement, Kind
+from coreml_conformance.judging import Tolerance, judge, kept
+
+X = torch.arange(-3.0, 3.0).reshape(2, 3) + 0.25
+WIDER = torch.arange(10.0).reshape(2, 5)
+
+
+@pytest.mark.parametrize("cell", CELLS, ids=str)
+def test_a_right_model_is_right_at_every_size(cell):
+    def model(x, mask):
+        return (x * mask).sum(), [x.neg(), ~mask]
+
+    assert judge(model, [(X, X > 0), (WIDER, WIDER > 3)], cell) == Judgement(Kind.RIGHT)
+
+
+@pytest.mark.parametrize(
+    ("build", "x", "aspect", "words"),
+    [
+        (lambda x: mb.abs(x=x), X, "values", "3 of 6 values differ: at [1, 0] it is 0.25"),
+        (lambda x: mb.mul(x=x, y=-1.001), X, "values", "6 of 6"),
+        (lambda x: mb.mul(x=x, y=np.nan), X, "values", "it is nan"),
+        (lambda x: mb.transpose(x=x, perm=[1, 0]), X, "shape", "shape (3, 2), torch gives (2, 3)"),
+        (lambda x: mb.mul(x=mb.cast(x=x, dtype="fp32"), y=-1.0), X.int(), "dtype", "gives int32"),
+    ],
+)
+def test_silently_wrong(translate, build, x, aspect, words):
+    translate("neg", build)
+    judgement = judge(torch.neg, x, "trace-fp32")
+    assert (judgement.kind, judgement.aspect) == (Kind.WRONG, aspect)
+    assert judgement.suspects == ("planted_neg",)
+    assert words in judgement.message
+
+
+def test_a_tolerance_admits_only_what_it_says(translate):
+    translate("neg", lambda x: mb.mul(x=x, y=-1.001))
+    kinds = [
+        judge(torch.neg, X, "trace-fp32", tolerance=Tolerance(relative=share)).kind
+        for share in (2e-3, 5e-4)
+    ]
+    assert kinds == [Kind.RIGHT, Kind.WRONG]
+
+
+def test_what_rounding_to_fp16_explains_is_right():
+    def model(x):
+        return torch.floor(x * 3)
+
+    x = torch.tensor([0.33325195, 1.5])  # times three, the first rounds up to 1 in fp16
+    assert judge(model, x, "trace-fp16").kind == Kind.RIGHT
+    assert judge(model, x, "trace-fp16", tolerance=Tolerance(1e-2)).kind == Kind.WRONG
+
+
+def test_wrong_at_the_second_size_only(translate):
+    translate("neg", lambda x: mb.mul(x=mb.slice_by_size(x=x, begin=[0, 0], size=[2, 3]), y=-1.0))
+    message = judge(torch.neg, [X, WIDER], "trace-nn").message
+    assert message == "for (2, 5), shape (2, 3), torch gives (2, 5)"
+
+
+def test_raises_says_where(translate):
+    translate("neg", lambda x: mb.sqrt(x=mb.cast(x=x, dtype="int32")))
+    judgement = judge(torch.neg, X, "trace-fp32")
+    assert (judgement.kind, judgement.message[:11]) == (Kind.RAISES, "ValueError:")
+    assert judgement.where.startswith("coremltools/converters/mil/mil/input_type.py:")
+    assert Judgement.from_json(json.loads(json.dumps(judgement.to_json()))) == judgement
+    with pytest.raises(ValueError, match="sqrt"):
+        judge(torch.neg, X, "trace-fp32", debug=True)
+
+
+@pytest.mark.parametrize("cell", ["trace-fp32", "export-fp32"])
+def test_no_translation(translate, cell):
+    translate("neg", None)
+    judgement = judge(torch.neg, X, cell)
+    assert (judgement.kind, judgement.suspects) == (Kind.MISSING, ("neg",))
+
+
+@pytest.mark.parametrize(
+    ("build", "kind"),
+    [
+        (lambda x: mb.pad(x=x, pad=[1, 1, 0, 0, 0, 0], mode="reflect"), Kind.REFUSED),
+        (lambda x: mb.add(x=x, y=mb.random_uniform(shape=[1])), Kind.NO_NUMBERS),
+    ],
+)
+def test_no_prediction(translate, build, kind):
+    translate("neg", build)
+    assert judge(torch.neg, torch.ones(3, 3, 3), "trace-fp32").kind == kind
+
+
+def test_torchs_own_faults_are_not_the_converters():
+    def branches(x):
+        return x + 1 if x.sum() > 0 else x - 1
+
+    assert judge(branches, X, "export-fp32").kind == Kind.UNCAPTURED
+    traced = judge(branches, [X, WIDER], "trace-fp32")
+    assert (traced.kind, traced.message[:24]) == (Kind.UNCAPTURED, "torch's capture is wrong")
+
+
+@pytest.mark.parametrize("model", [torch.rand_like, lambda x: x @ x, lambda x: x.dim()])
+def test_a_model_without_right_values_is_invalid(model):
+    assert judge(model, X, "trace-fp32").kind == Kind.INVALID
+
+
+def test_a_model_may_write_to_its_input():
+    x = X.clone()
+    assert judge(lambda x: x.mul_(2) + 1, x, "trace-fp32").kind == Kind.RIGHT
+    assert torch.equal(x, X)
+
+
+def test_a_fault_of_the_reference_is_no_judgement(monkeypatch):
+    def broken(path):
+        raise coreml_reference.ReferenceFault("a kernel failed")
+
+    monkeypatch.setattr(coreml_reference, "load", broken)
+    with pytest.raises(coreml_reference.ReferenceFault):
+        judge(torch.neg, X, "trace-fp32")
+
+
+@pytest.mark.parametrize("inputs", [[], (), (X, 3), [X, X[0]], X.numpy()])
+def test_bad_inputs_get_one_line(inputs):
+    with pytest.raises(ConformanceError, match="`inputs`"):
+        judge(torch.neg, inputs, "trace-fp32")
+
+
+def test_a_kept_folder_holds_the_last_judgement_and_the_users_files(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    judge(torch.neg, [X, WIDER], "trace-fp32", keep=tmp_path)
+    judge(torch.abs, X, "trace-nn", keep=tmp_path)
+    [inputs], [expected] = kept.read(tmp_path, "inputs"), kept.read(tmp_path, "expected")
+    [predicted] = coreml_reference.load(tmp_path / "model.mlmodel").predict(inputs).values()
+    assert predicted.tolist() == expected["output_0"].tolist() == X.abs().tolist()
+    assert not (tmp_path / "model.mlpackage").exists()
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_under_the_plugin_it_predicts_through_mlmodel(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import torch\n"
+        "from coreml_conformance.judging import judge\n"
+        "def test_it():\n"
+        "    assert judge(torch.neg, torch.ones(2), 'trace-fp16').kind == 'right'\n"
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "--coreml-runtime=reference",
+        "-p",
+        "no:hypothesispytest",
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "1 of 1 tests that made a model got numbers" in done.stdout
+    assert done.returncode == 0

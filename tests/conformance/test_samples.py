@@ -1,0 +1,180 @@
+"""Models from torch's samples: alone, varied, and beside other ops."""
+
+import itertools
+import sys
+
+import pytest
+import torch
+from coremltools.converters.mil import Builder as mb
+
+from coreml_conformance import ConformanceError, Kind, parse
+from coreml_conformance.running import run
+from coreml_conformance.samples import building, catalogue, listing, op_db, variations
+from coreml_conformance.samples.calls import Call
+from coreml_conformance.samples.neighbours import neighbour_cases
+from coreml_conformance.samples.operands import Operand
+from coreml_conformance.samples.plausibility import NoModel
+from coreml_conformance.samples.snippets import Snippet
+
+
+def data(*shape, dtype=torch.float32, **roles):
+    return Operand(torch.zeros(shape, dtype=dtype), **roles).patterned()
+
+
+X = data(2, 3, 4, is_subject=True)
+IDS = data(2, 3, dtype=torch.int32, is_subject=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "args", "variation", "expected"),
+    [
+        ("sum", (X, 1, True), "defaults", "sum(x)"),
+        ("transpose", (X, 0, 2), "negative-axes", "transpose(x, -3, -1)"),
+        ("roll", (X, (1, 2), (0, 1)), "negative-offsets", "roll(x, (-1, -2), (0, 1))"),
+        ("clamp", (X, -1.0, 2.2), "ints", "clamp(x, -1, 2)"),
+        ("mul", (X, data(4)), "parameters", "mul(x, self.w)"),
+        ("mul", (X, data(4, is_held=True)), "inputs", "mul(x, y)"),
+        ("mul", (IDS, data(3, dtype=torch.int32)), "float-scalar", "mul(x, 1.5)"),
+        ("argmax", (X, 1), "flip-keepdim", "argmax(x, 1, keepdim=True)"),
+    ],
+)
+def test_variations(function, args, variation, expected):
+    varied = variations.vary(Call(f"torch.{function}", args, {}), variation)
+    assert Snippet.of(varied).expression() == f"torch.{expected}"
+
+
+def test_a_variation_that_changes_nothing_makes_no_model():
+    call = Call("torch.abs", (IDS,), {})
+    for variation in variations.names(call)[1:]:
+        with pytest.raises(NoModel, match="changes nothing"):
+            variations.vary(call, variation)
+
+
+@pytest.mark.parametrize(
+    ("function", "args", "reason"),
+    [
+        ("nn.functional.layer_norm", (X, (4,), None, None, -0.5), "negative"),
+        ("nn.functional.dropout", (X,), "random"),
+        ("sqrt", (X,), "NaN"),
+        ("narrow", (X, 0, 0, 0), "0 elements"),
+        ("reshape", (X, (1, 1, 1, 2, 3, 4)), "rank"),
+        ("mm", (X, data(2)), "RuntimeError"),
+    ],
+)
+def test_what_nobody_would_write_makes_no_model(function, args, reason):
+    with pytest.raises(NoModel, match=reason):
+        Snippet.of(Call(f"torch.{function}", args, {}))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int32, torch.int64, torch.bool])
+@pytest.mark.parametrize("shape", [(), (3,), (4, 5)])
+def test_an_operands_source_makes_its_value(shape, dtype):
+    patterned = data(*shape, dtype=dtype)
+    for operand in (patterned, patterned.holding(patterned.value)):
+        made = eval(operand.source())
+        assert made.dtype == dtype
+        assert torch.equal(made, operand.value)
+
+
+def test_flexible_operands_grow_together():
+    snippet = building.with_flexible_axes(Snippet.of(Call("torch.add", (X, data(1, 4)), {})))
+    assert [tuple(tensor.shape) for tensor in snippet.runs()[1]] == [(5, 3, 7), (1, 7)]
+
+
+def test_positions_are_asked_of_distinct_values_only():
+    for case in itertools.islice(listing.op_cases("sort", dtypes=["float", "int32"]), 10):
+        x = building.build(case).runs()[0][0]
+        assert x.unique().numel() == x.numel()
+
+
+@pytest.mark.parametrize("sample", ["abs:9999", "no_such_op:0", "abs:0:no-such", "randn_like:1"])
+def test_an_id_without_a_model_is_invalid(sample):
+    assert run(f"{sample}/float/fixed/trace-fp32").kind == Kind.INVALID
+
+
+def test_samples_do_not_depend_on_the_callers_seed_nor_change_it():
+    def values(seed):
+        catalogue.calls.cache_clear()
+        state = torch.manual_seed(seed).get_state()
+        x = building.build(parse("abs:0/float/fixed/trace-fp32")).runs()[0][0]
+        assert torch.equal(state, torch.get_rng_state())
+        return x
+
+    assert torch.equal(values(1), values(2))
+
+
+def test_importing_the_samples_leaves_settings_alone():
+    from hypothesis import settings
+
+    catalogue.ops()
+    assert settings.get_current_profile_name() not in ("dev", "pytorch_ci")
+    assert not torch.backends.flags_frozen()
+
+
+def test_a_torch_without_samples_gets_one_line(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch.testing._internal.common_methods_invocations", None)
+    with pytest.raises(
+        ConformanceError, match=r"^torch \S+ does not have its samples in .*default$"
+    ):
+        op_db.op_infos.__wrapped__()
+
+
+def test_ops_are_found_by_any_name():
+    assert catalogue.select("pad") == catalogue.select("nn.functional.pad")
+    assert "nn.functional.pad@reflect" in catalogue.select("pad")
+    assert catalogue.select("absolute") == ["abs"]
+    with pytest.raises(ConformanceError, match="try argmax"):
+        catalogue.select("argmaz")
+
+
+def test_an_ops_own_tolerance_widens_the_default():
+    allowed = {catalogue.tolerance(op.key, "fp16").absolute for op in catalogue.ops()}
+    assert min(allowed) == catalogue.tolerance("clone", "fp16").absolute < max(allowed)
+
+
+def test_the_survey_reaches_every_mode():
+    cases = listing.survey_cases("nn.functional.grid_sample")
+    modes = {building.build(case).calls[0].kwargs["mode"] for case in cases}
+    assert modes == {"bilinear", "nearest", "bicubic"}
+    assert len(cases) <= 4
+
+
+def test_a_short_prefix_of_the_samples_is_varied_valid_and_seeded():
+    def first(seed):
+        return list(itertools.islice(listing.sample_cases(["roll"], seed), 14))
+
+    cases = first(0)
+    assert cases == first(0) != first(1)
+    assert {case.dtype for case in cases} == {"float", "int32", "bool"}
+    assert {case.flexible for case in cases} == {True, False}
+    assert {case.cell.frontend for case in cases} == {"trace", "export"}
+    assert {case.cell.backend for case in cases} == {"fp32", "fp16", "nn"}
+    assert all(building.build(case) for case in cases)
+
+
+def test_neighbours_fit_each_other_in_both_orders():
+    others = ["nn.functional.conv2d", "nn.functional.embedding", "unfold"]
+    cases = list(neighbour_cases(["nn.functional.pad@constant"], others))
+    met = {(case.first.name, case.second.name, case.dtype) for case in cases}
+    pad = "nn.functional.pad"
+    assert met >= {
+        (pad, "nn.functional.conv2d", "float"),
+        ("nn.functional.conv2d", pad, "float"),
+        (pad, "nn.functional.embedding", "int32"),
+        (pad, "unfold", "bool"),
+    }
+    assert all(building.build(case) for case in cases)
+
+
+def test_neighbours_see_what_an_ops_own_samples_cannot(translate):
+    """A `neg` that gives ints where it gave floats breaks a consumer that takes only floats."""
+    translate("sigmoid", lambda x: mb.sigmoid(x=x))
+    case = next(
+        case
+        for case in neighbour_cases(["neg"], ["sigmoid"])
+        if (case.first.op, case.dtype, case.cell.frontend) == ("neg", "int32", "trace")
+    )
+    translate("neg", lambda x: mb.mul(x=mb.cast(x=x, dtype="fp32"), y=-1.0))
+    assert run(case).kind == Kind.RIGHT
+    translate("neg", lambda x: mb.mul(x=x, y=-1))
+    assert run(case).kind == Kind.RAISES
