@@ -3,7 +3,9 @@ import shutil
 
 import pytest
 
-from sandbox import Sandbox
+import fake_upstream
+from coreml_workspace import config
+from sandbox import PINNED_COMMIT, Sandbox, git, publish, write
 
 AWKWARD_FOLDER = "my café [1]"
 
@@ -83,3 +85,30 @@ def fresh_clone(tmp_path):
         return other
 
     return clone
+
+
+@pytest.fixture
+def add_remote(tmp_path):
+    """add_remote(sandbox): upstream's repository, recorded as in a plain clone of this project."""
+
+    def add(sandbox, files=None):
+        folder = tmp_path / "remote"
+        git(tmp_path, "init", "--initial-branch=main", folder)
+        publish(folder, fake_upstream.NATIVE_SOURCES)
+        commit = publish(folder, fake_upstream.files_of("1.0", files))
+        settings = sandbox.workspace.config.read_text().replace(PINNED_COMMIT, commit)
+        settings = settings.replace(config.load(sandbox.workspace).pin.repository, str(folder))
+        modules = f'[submodule "upstream"]\npath = upstream\nurl = {folder}\nupdate = none\n'
+        write(sandbox.root, {"workspace.toml": settings, ".gitmodules": modules})
+        sandbox.workspace.upstream.mkdir()
+        git(sandbox.root, "init")
+        git(sandbox.root, "update-index", "--add", "--cacheinfo", f"160000,{commit},upstream")
+        sandbox.run("build")
+        return folder
+
+    return add
+
+
+@pytest.fixture
+def remote(sandbox, add_remote):
+    return add_remote(sandbox)

@@ -33,7 +33,8 @@ setup(
 )
 """,
     "coremltools/__init__.py": "from .version import __version__\n",
-    # These two answer the check that `build` makes of the native libraries.
+    # These three answer the check that `build` makes of the native libraries.
+    "coremltools/libcoremlpython.py": "",
     "coremltools/libmilstoragepython.py": """\
 class _BlobStorageWriter:
     def __init__(self, path):
@@ -58,6 +59,24 @@ from coremltools import ops
 class TestPad:
     def test_zero(self):
         assert ops.pad(0) == 0
+""",
+}
+# What upstream's repository has, and its sdist has not.
+NATIVE_SOURCES = {
+    "CMakeLists.txt": """\
+cmake_minimum_required(VERSION 3.15)
+project(fake CXX)
+add_library(native MODULE native.cpp)
+target_include_directories(native PRIVATE ${PYTHON_INCLUDE_DIR})
+if(APPLE)
+  target_link_options(native PRIVATE -undefined dynamic_lookup)
+endif()
+set_target_properties(native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/coremltools)
+""",
+    "native.cpp": """\
+#include <Python.h>
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "libnative", "compiled here"};
+PyMODINIT_FUNC PyInit_libnative() { return PyModule_Create(&module); }
 """,
 }
 

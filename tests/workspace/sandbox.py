@@ -141,6 +141,14 @@ def git(repo, *args, check=True, env=None):
     return done.stdout.decode()
 
 
+def publish(remote, files, message="Upstream's own work"):
+    """Commit in upstream's repository, and return the commit's id."""
+    write(remote, files)
+    git(remote, "add", "--all")
+    git(remote, "commit", "--message", message)
+    return git(remote, "rev-parse", "HEAD").strip()
+
+
 def write(folder, files):
     """Write text or bytes under `folder`. None removes a file."""
     for name, content in files.items():

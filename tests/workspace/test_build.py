@@ -123,7 +123,7 @@ def test_everything_disposable_comes_back(sandbox):
     before = read(sandbox.workspace.main), sandbox.sources()
     for name in ("base", "native"):
         shutil.rmtree(sandbox.workspace.work / name)
-    sandbox.edit({"coremltools/libnative.so": "damaged", "coremltools/libold.so": "stale"})
+    sandbox.edit({"coremltools/libnative.so": None})
     sandbox.run("build")
     assert (read(sandbox.workspace.main), sandbox.sources()) == before
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import ab_sandbox
@@ -6,7 +8,7 @@ from coreml_workspace import config
 from coreml_workspace.series import stack
 from coreml_workspace.upstream import submodule
 from fake_upstream import OPS, function
-from sandbox import git, write
+from sandbox import Sandbox, git, write
 
 NEW_COMMIT = "2" * 40
 BUMP = ("bump", "2.0", "--commit", NEW_COMMIT, "--no-test")
@@ -115,3 +117,60 @@ def test_a_target_that_cannot_be_found_is_explained(sandbox):
     assert "bump 2.0 --commit ID" in sandbox.refused("bump", "2.0")
     assert "pip finds no coremltools-2.0.tar.gz" in sandbox.refused(*BUMP)
     assert "Up to date" in sandbox.run("build")
+
+
+@pytest.mark.parametrize("ending", ["--continue", "--abort"])
+def test_the_workspace_can_be_renamed_during_a_conflict(conflicted, tmp_path, ending):
+    moved = Sandbox(conflicted.root.rename(tmp_path / "renamed"))
+    moved.git("worktree", "prune")
+    resolve(moved)
+    moved.run("bump", ending, "--no-test")
+    assert "-pad(x)" in moved.git("log", "--patch", "--all")
+    assert moved.git("worktree", "list").count("\n") == 1
+
+
+def test_a_worktree_of_the_persons_own_named_bump_is_left_alone(sandbox, tmp_path):
+    release(sandbox, conv="-x")
+    sandbox.git("worktree", "add", "--detach", "../bump")
+    sandbox.run("bump", "--abort")
+    assert ".work/bump holds files" in sandbox.refused(*BUMP)
+    sandbox.git("worktree", "move", "../bump", tmp_path / "bump")
+    sandbox.run(*BUMP, status=1)
+    sandbox.run("bump", "--abort")
+    assert git(tmp_path / "bump", "status", "--porcelain") == ""
+
+
+def test_a_merge_that_slips_into_a_look_alike_stops(sandbox):
+    ops = fake_upstream.FILES[OPS].replace(
+        "def conv(x):", "def conv(x):\n    ...\n\n\ndef copy(x):"
+    )
+    fake_upstream.release(sandbox.downloads, "2.0", {OPS: ops})
+    assert "a change into copy, where it was not written" in sandbox.run(*BUMP, status=1)
+
+
+def test_a_patch_merged_in_another_form_can_be_given_up_at_its_conflict(sandbox):
+    release(sandbox, pad="x + x")
+    assert "`bump --continue --merged fix-pad`" in sandbox.run(*BUMP, status=1)
+    assert "no patch is named 'pad'" in sandbox.refused("bump", "--continue", "--merged", "pad")
+    output = sandbox.run("bump", "--continue", "--merged", "fix-pad", "--no-test")
+    assert "Sendable now: fix-conv" in output
+    assert re.findall(rb"return (.*)", sandbox.sources()["ops.py"]) == [b"x + x", b"x", b"pad(x)"]
+
+
+def test_a_pin_that_cannot_have_the_patch_does_not_replace_it(sandbox):
+    fake_upstream.release(sandbox.downloads, "2.0")
+    assert "changed no file of fix-pad" in sandbox.refused(*BUMP, "--merged", "fix-pad")
+
+
+def test_a_dependency_goes_with_the_pull_request_that_held_it(sandbox):
+    release(sandbox, pad="x + x", conv="(pad(x))")
+    sandbox.run(*BUMP, "--merged", "fix-conv")
+    assert sandbox.patches() == {"series": b""}
+
+
+def test_what_a_dropped_patch_needed_is_handed_on(sandbox):
+    sandbox.commit("Fix pool\n\nDepends-On: fix-conv", sandbox.with_result("pool", "1"))
+    sandbox.run("save")
+    release(sandbox, conv="pad(x)")
+    sandbox.run(*BUMP)
+    assert b"Depends-On: fix-pad\n" in sandbox.patches()["fix-pool.patch"]

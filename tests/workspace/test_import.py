@@ -1,4 +1,6 @@
 import codecs
+import email.message
+import email.policy
 
 import pytest
 
@@ -124,3 +126,48 @@ def test_a_file_that_is_no_patch_for_this_tree_is_refused(sandbox, tmp_path):
         write(tmp_path, {"bad.diff": text})
         assert complaint in sandbox.refused("import", tmp_path / "bad.diff")
     assert "is not a file" in sandbox.refused("import", tmp_path / "absent.diff")
+
+
+def as_mail(patch, encoding):
+    """What a mail program saves of a patch that was sent to it."""
+    message = email.message_from_string(patch, policy=email.policy.SMTP)
+    saved = email.message.EmailMessage(email.policy.SMTP)
+    saved["Received"] = "from a.example.com by b.example.com"
+    for header in ("From", "Date", "Subject"):
+        saved[header] = message[header]
+    saved.set_content(patch.partition("\n\n")[2], cte=encoding)
+    return bytes(saved)
+
+
+def test_author_date_and_message_survive_git_show_and_a_mail_program(sandbox, tmp_path):
+    message = "Fix pool\n\nWhy, é:\n\n    an example\n\ncommit abcdef1 broke it."
+    options = ("--author=Zoë <z@example.com>", "--date=2024-03-04T05:06:07+02:00")
+    sandbox.commit(message, sandbox.with_result("pool", "1"), *options)
+    show = ("log", "-1", "--format=%T %an %ae %ad %B")
+    patch = sandbox.git("format-patch", "-1", "--stdout")
+    for text in (
+        sandbox.git("show"),
+        sandbox.git("show", "--format=fuller", "--decorate", "--date=iso", "--stat", "--patch"),
+        as_mail(patch, "quoted-printable"),
+        as_mail(patch, "base64"),
+        b"From z@example.com Mon Mar  4 05:06:07 2024\r\n" + as_mail(patch, "8bit"),
+    ):
+        write(tmp_path, {"saved": text})
+        (made,) = patchfile.apply_file(sandbox.workspace, tmp_path / "saved", "saved")
+        assert sandbox.git(*show, made.id) == sandbox.git(*show), text
+
+
+@pytest.mark.parametrize("order", [[], ["--reverse"]])
+def test_a_log_is_applied_oldest_first(sandbox, tmp_path, order):
+    for result in "123":
+        sandbox.commit(result, sandbox.with_result("pool", result), "--date=2024-01-01T00:00Z")
+    write(tmp_path, {"log": sandbox.git("log", "--patch", *order, "saved..")})
+    made = patchfile.apply_file(sandbox.workspace, tmp_path / "log", "saved")
+    assert [patch.subject for patch in made] == ["1", "2", "3"]
+
+
+def test_a_message_in_latin_1_is_read_as_git_reads_it(sandbox, pull_request):
+    mail = pull_request[0]["patch"].encode().replace(b"Why.", "Déjà vu.".encode("latin-1"))
+    write(sandbox.root, {"7.patch": mail})
+    sandbox.run("import", "7.patch")
+    assert "Déjà vu.".encode() in sandbox.patches()["fix-pool.patch"]

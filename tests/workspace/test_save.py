@@ -146,8 +146,10 @@ def test_status_shows_the_series_and_what_is_unsaved(sandbox):
     assert sandbox.run("status").splitlines()[1:] == [
         "Source:  sdist, with native libraries from wheel",
         "Series:  2 patches",
-        "  fix-pad   +6 -1  Pending",
-        "  fix-pool  +1 -1  -        (new)",
+        "  fix-pad   +6 -1  Pending: sendable now",
+        "  fix-pool  +1 -1  Pending: sendable now  (new)",
+        "Send:    pr fix-pad",
+        "         pr fix-pool",
         "Unsaved: commits: run `save`",
         "         dropped fix-conv",
         "         uncommitted notes\\x1b[2J.txt",

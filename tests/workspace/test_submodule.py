@@ -10,53 +10,11 @@ from coreml_workspace import config
 from coreml_workspace.series import stack
 from coreml_workspace.upstream import submodule
 from fake_upstream import OPS
-from sandbox import PINNED_COMMIT, git, write
+from sandbox import git, publish
 
-NATIVE_SOURCES = {
-    "CMakeLists.txt": """\
-cmake_minimum_required(VERSION 3.15)
-project(fake CXX)
-add_library(native MODULE native.cpp)
-target_include_directories(native PRIVATE ${PYTHON_INCLUDE_DIR})
-if(APPLE)
-  target_link_options(native PRIVATE -undefined dynamic_lookup)
-endif()
-set_target_properties(native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/coremltools)
-""",
-    "native.cpp": """\
-#include <Python.h>
-static PyModuleDef module = {PyModuleDef_HEAD_INIT, "libnative", "compiled here"};
-PyMODINIT_FUNC PyInit_libnative() { return PyModule_Create(&module); }
-""",
-}
 needs_compiler = pytest.mark.skipif(
     not (shutil.which("cmake") and shutil.which("c++")), reason="needs CMake and a C++ compiler"
 )
-
-
-def publish(remote, files):
-    write(remote, files)
-    git(remote, "add", "--all")
-    git(remote, "commit", "--message", "Upstream's own work")
-    return git(remote, "rev-parse", "HEAD").strip()
-
-
-@pytest.fixture
-def remote(sandbox, tmp_path):
-    """Upstream's repository, recorded in the sandbox as in a plain clone of this project."""
-    folder = tmp_path / "remote"
-    git(tmp_path, "init", "--initial-branch=main", folder)
-    publish(folder, NATIVE_SOURCES)
-    commit = publish(folder, fake_upstream.files_of("1.0"))
-    settings = sandbox.workspace.config.read_text().replace(PINNED_COMMIT, commit)
-    settings = settings.replace(config.load(sandbox.workspace).pin.repository, str(folder))
-    modules = f'[submodule "upstream"]\npath = upstream\nurl = {folder}\nupdate = none\n'
-    write(sandbox.root, {"workspace.toml": settings, ".gitmodules": modules})
-    sandbox.workspace.upstream.mkdir()
-    git(sandbox.root, "init")
-    git(sandbox.root, "update-index", "--add", "--cacheinfo", f"160000,{commit},upstream")
-    sandbox.run("build")
-    return folder
 
 
 def test_submodule_and_sdist_give_the_same_package(sandbox, remote):

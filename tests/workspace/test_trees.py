@@ -101,5 +101,5 @@ def test_a_patch_is_replayed_with_only_what_it_depends_on(sandbox):
     assert [patch.slug for patch in needed] == ["fix-pad", "fix-conv", "more"]
     ops = sandbox.git("show", f"{stack.load(workspace).replay(needed)[-1]}:{OPS}")
     assert ("'more'" in ops, "'pool'" in ops) == (True, False)
-    with pytest.raises(WorkspaceError, match=f"more.* does not apply: {OPS}, hunk 1"):
+    with pytest.raises(WorkspaceError, match=f"more, with only its Depends-On, conflicts in {OPS}"):
         stack.load(workspace).replay(needed[-1:])

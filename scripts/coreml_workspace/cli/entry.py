@@ -19,7 +19,7 @@ PROGRAM = "coreml-workspace"
 VERBS = {
     "build": "apply the series on the pin, and make both trees ready to test",
     "test": "run the tests on main and on the patched tree, and compare",
-    "status": "show the pin, the patches and what is unsaved",
+    "status": "show the patches, what to send next and what is unsaved",
     "save": "write the commits of .work/patched back to patches/",
     "import": "add someone's .patch or .diff to the series",
     "bump": "move the pin, and rebase the series",

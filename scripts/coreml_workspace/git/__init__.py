@@ -1,1 +1,1 @@
-"""Running git, and the diffs and commits that it makes."""
+"""Running git, and making, applying and merging diffs and commits with it."""

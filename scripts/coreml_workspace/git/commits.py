@@ -1,5 +1,6 @@
 """Commits: their messages and trailers, and reading and writing them."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,7 +76,8 @@ def read(repo: Path, base: str, head: str) -> list[Commit]:
         *("log", "-z", "--reverse", "--topo-order", "--date=raw"),
         *("--format=%H%n%an%n%ae%n%ad%n%B", f"{base}..{head}", "--"),
     )
-    records = (record.split("\n", 4) for record in log.decode(errors="replace").split("\0")[:-1])
+    text = log.decode(errors="backslashreplace")
+    records = (record.split("\n", 4) for record in text.split("\0")[:-1])
     return [
         Commit(message.strip("\n"), name, email, f"@{date}", id)
         for id, name, email, date, message in records
@@ -91,4 +93,5 @@ def write(repo: Path, like: CommitData, tree: str, parent: str | None) -> str:
         "GIT_COMMITTER_DATE": like.date,
     }
     parents = ("-p", parent) if parent else ()
-    return git(repo, "commit-tree", tree, *parents, input=f"{like.message}\n".encode(), env=author)
+    message = os.fsencode(f"{like.message}\n")
+    return git(repo, "commit-tree", tree, *parents, input=message, env=author)

@@ -33,9 +33,12 @@ _SETTINGS = (
     f"core.excludesFile={os.devnull}",
     "core.autocrlf=false",
     "core.fsmonitor=false",
+    "core.ignoreStat=false",
     "core.quotePath=false",
+    "core.sparseCheckout=false",
     "core.splitIndex=false",
     "apply.ignoreWhitespace=no",
+    "apply.whitespace=nowarn",
     "color.ui=false",
     "commit.gpgSign=false",
     "diff.suppressBlankEmpty=false",
@@ -55,7 +58,7 @@ class GitError(WorkspaceError):
         lines = [line for line in stderr.splitlines() if line.strip()] or ["no message"]
         cause = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[-1])
         super().__init__(f"git {verb} failed in {repo}: {cause}")
-        self.stderr = stderr
+        self.stderr, self.cause = stderr, cause
 
 
 def git(
@@ -111,6 +114,16 @@ def paths(repo: Path, *args: str, env: Mapping[str, str] | None = None) -> list[
     return [os.fsdecode(name) for name in listing.split(b"\0") if name]
 
 
+def unmerged(repo: Path, env: Mapping[str, str] | None = None) -> list[str]:
+    entries = paths(repo, "ls-files", "--unmerged", env=env)
+    return sorted({entry.partition("\t")[2] for entry in entries})
+
+
+def store(repo: Path, data: bytes) -> str:
+    """The id of the blob that now holds `data`."""
+    return git(repo, "hash-object", "-w", "--stdin", input=data)
+
+
 def resolve(repo: Path, revision: str) -> str | None:
     """The id of a commit, or None if `repo` has no such commit."""
     try:
@@ -125,6 +138,14 @@ def tree_of(repo: Path, revision: str) -> str:
 
 def is_ancestor(repo: Path, ancestor: str, descendant: str) -> bool:
     return not git(repo, "rev-list", "-1", ancestor, f"^{descendant}")
+
+
+def merge_base(repo: Path, one: str, other: str) -> str | None:
+    """None for commits that share no history."""
+    try:
+        return git(repo, "merge-base", one, other)
+    except GitError:
+        return None
 
 
 @contextmanager

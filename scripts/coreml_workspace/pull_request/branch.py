@@ -1,12 +1,18 @@
 """The commits of a pull request: on the pin, in the person's name, without our trailers."""
 
+import re
+
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git.run import git, git_bytes, resolve, user_identity
+from coreml_workspace.git import commits
+from coreml_workspace.git.run import git, resolve, user_identity
 from coreml_workspace.series import stack
 from coreml_workspace.series.patch import Patch
 from coreml_workspace.workspace import Workspace
 
 Identity = tuple[str, str]
+_CO_AUTHOR = "Co-authored-by"
+# Domains that are reserved, so that they reach nobody.
+_PLACEHOLDER = re.compile(r"[@.](example|invalid|localhost|test)>?$", re.IGNORECASE)
 
 
 def author(workspace: Workspace) -> Identity:
@@ -18,46 +24,63 @@ def author(workspace: Workspace) -> Identity:
     return identity
 
 
-def write(workspace: Workspace, commits: list[Patch], identity: Identity) -> str:
-    """Make the branch pr/<slug> in .work/patched; its name."""
-    repository = workspace.patched
-    name = f"pr/{commits[-1].slug}"
+def name_for(slug: str) -> str:
+    return f"pr/{slug}"
+
+
+def write(workspace: Workspace, patches: list[Patch], identity: Identity) -> str:
+    """Make the branch pr/<slug> in .work/patched, and return its tip.
+
+    If nothing has changed it keeps its commits, so that there is nothing to push.
+    """
+    repo, built, slug = workspace.patched, stack.load(workspace), patches[-1].slug
+    name = name_for(slug)
     ref, made_by_us = f"refs/heads/{name}", f"refs/workspace/{name}"
-    if resolve(repository, ref) not in (None, resolve(repository, made_by_us)):
+    last = resolve(repo, made_by_us)
+    if resolve(repo, ref) not in (None, last):
         raise WorkspaceError(
             f"the branch {name} in .work/patched has work of yours: rename it with `git branch -m`"
         )
     names = dict(zip(("NAME", "EMAIL"), identity, strict=True))
     env = {f"GIT_{role}_{key}": names[key] for role in ("AUTHOR", "COMMITTER") for key in names}
-    tip = stack.load(workspace).pin_commit
-    for commit, applied in zip(commits, stack.load(workspace).replay(commits), strict=True):
-        message = _message(commit, identity).encode()
-        tip = git(
-            repository, "commit-tree", f"{applied}^{{tree}}", "-p", tip, input=message, env=env
-        )
-    updates = f"update {ref} {tip}\nupdate {made_by_us} {tip}\n"
-    git(repository, "update-ref", "--stdin", input=updates.encode())
-    return name
+    tip = built.pin_commit
+    for patch, applied in zip(patches, built.replay(patches), strict=True):
+        message = _message(patch, identity).encode()
+        tip = git(repo, "commit-tree", f"{applied}^{{tree}}", "-p", tip, input=message, env=env)
+    if last and _contents(workspace, last, len(patches)) == _contents(workspace, tip, len(patches)):
+        tip = last
+    updates = {ref: tip, made_by_us: tip}
+    if last not in (None, tip):
+        updates[_earlier_ref(slug)] = str(last)
+    commands = "".join(f"update {target} {value}\n" for target, value in updates.items())
+    git(repo, "update-ref", "--stdin", input=commands.encode())
+    return tip
 
 
-def as_mailbox(workspace: Workspace, name: str) -> bytes:
-    options = ["--stdout", "--keep-subject", "--no-signature", "--full-index"]
-    return git_bytes(
-        workspace.patched, "format-patch", *options, f"{stack.load(workspace).pin_commit}..{name}"
-    )
+def earlier_version(workspace: Workspace, slug: str) -> str | None:
+    """The tip of the branch before it last changed."""
+    return resolve(workspace.patched, _earlier_ref(slug))
 
 
-def _message(commit: Patch, identity: Identity) -> str:
-    links = [f"Fixes {url}" for url in commit.trailers.get("Fixes", [])]
-    links += [
-        f"See {url}" for key in ("Related", "Overlaps") for url in commit.trailers.get(key, [])
+def _earlier_ref(slug: str) -> str:
+    return f"refs/workspace/earlier-pr/{slug}"
+
+
+def _contents(workspace: Workspace, tip: str, length: int) -> tuple[str, str | None]:
+    """All but the dates of the last commits, and what they stand on."""
+    log = git(workspace.patched, "log", f"-{length}", "--format=%T %an %ae %B", tip, "--")
+    return log, resolve(workspace.patched, f"{tip}~{length}")
+
+
+def _message(patch: Patch, identity: Identity) -> str:
+    links = [f"Fixes {url}" for url in patch.trailers["Fixes"]]
+    links += [f"See {url}" for key in ("Related", "Overlaps") for url in patch.trailers[key]]
+    # A patch that someone else wrote keeps their credit. GitHub reads it from the last paragraph.
+    writer = f"{patch.author_name} <{patch.author_email}>"
+    credits = [
+        f"{_CO_AUTHOR}: {person}"
+        for person in dict.fromkeys([writer, *commits.trailer_values(patch.body, _CO_AUTHOR)])
+        if not (person.endswith(f"<{identity[1]}>") or _PLACEHOLDER.search(person))
     ]
-    credit = f"Co-authored-by: {commit.author_name} <{commit.author_email}>"
-    # A patch that someone else wrote keeps their credit.
-    parts = [
-        commit.subject,
-        commit.body,
-        "\n".join(links),
-        credit * (commit.author_email != identity[1]),
-    ]
-    return "\n\n".join(part.strip("\n") for part in parts if part) + "\n"
+    body = commits.without_trailers(patch.body, _CO_AUTHOR)
+    return commits.join_message(patch.subject, body, "\n".join(links), "\n".join(credits)) + "\n"

@@ -1,92 +1,125 @@
-"""Patch files: reading anyone's, and writing the series' own."""
+"""Patch files: reading and applying anyone's, and writing the series' own."""
 
 import os
 import re
-import tempfile
 from pathlib import Path
 
 from coreml_workspace import files
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git import commits, diffs
-from coreml_workspace.git.commits import CommitData
-from coreml_workspace.git.run import TOOL_IDENTITY, git, git_bytes
+from coreml_workspace.git import applying, commits
+from coreml_workspace.git.applying import Clues
+from coreml_workspace.git.merging import DoesNotApply
+from coreml_workspace.git.run import git_bytes, tree_of
+from coreml_workspace.series import mail, state
 from coreml_workspace.series.patch import Patch, slug_for
 from coreml_workspace.workspace import Workspace
 
 MAX_BYTES = 16 * files.MEGABYTE
 MAX_COMMITS = 250
-UNDATED = "@946684800 +0000"
 
-_MAIL_START = re.compile(rb"^(?=From [0-9a-f]{40} Mon Sep 17 00:00:00 2001$)", re.MULTILINE)
-_MAIL_HEADER = re.compile(rb"From[ :]|Subject:|Date:")
-_DIFF_START = re.compile(rb"^(diff --git .*|--- .*\n\+\+\+ .*)\n", re.MULTILINE)
+_MESSAGE_END = re.compile(rb"^(---[ \t]*\n|(?=diff --git ))", re.MULTILINE)
+_DIFFSTAT = re.compile(rb"^( .*\| +(\d+|Bin).*\n)+ \d+ files? changed.*\n( \w.*\n)*", re.MULTILINE)
+
+
+class AlreadyMerged(DoesNotApply):
+    """The tree has every change that the patch makes."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} is already merged: the tree has all its changes, so leave the patch out"
+        )
 
 
 def apply_file(workspace: Workspace, path: Path, onto: str) -> list[Patch]:
-    """The commits that the file makes on top of `onto`. No ref and no working file changes."""
-    return apply_text(workspace, read(path), onto, path.name)
+    """The commits that someone's file makes on top of `onto`. No ref or working file changes."""
+    return apply_text(workspace, read(path), onto, path.name, clues_for_anyones(workspace))
+
+
+def clues_for_anyones(workspace: Workspace) -> Clues:
+    """Someone's patch was made on the pin, or on another commit of upstream's."""
+    lenders = (workspace.patched, workspace.upstream)
+    pin = state.require(workspace).pin_commit
+    return Clues(repositories=lenders, other_tree=pin, less_context=True)
+
+
+def clues_for_the_series(workspace: Workspace, pin_commit: str) -> Clues:
+    """A patch of the series was made on the ones before it, which may have changed since."""
+    return Clues(repositories=(workspace.patched,), new_since=pin_commit)
 
 
 def read(path: Path) -> bytes:
     """The patch as git wrote it, undoing what browsers, editors and Windows do to a file."""
     if not path.exists() or path.is_dir():
         raise WorkspaceError(f"{path} is not a file: give the path of a .patch or .diff file")
-    data = files.read_bounded(path, MAX_BYTES).lstrip()
-    start = _DIFF_START.search(data)
-    if not start:
-        raise WorkspaceError(
-            f"{path} holds no diff: give the output of `git diff` or `git format-patch`, "
-            "or a pull request's .diff or .patch"
-        )
-    # A patch of a CRLF file has CRs of its own, but never in its headers.
-    if start[0].endswith(b"\r\n"):
-        data = data.replace(b"\r\n", b"\n")
+    data = mail.with_plain_newlines(files.read_bounded(path, MAX_BYTES).lstrip())
+    if not (mail.DIFF_START.search(data) or mail.is_mail(data)):  # a mail may be in base64
+        raise _no_diff(str(path))
     return data if data.endswith(b"\n") else data + b"\n"
 
 
-def apply_text(workspace: Workspace, text: bytes, onto: str, name: str) -> list[Patch]:
-    mails = [mail for mail in _MAIL_START.split(text) if _DIFF_START.search(mail)]
-    if len(mails) > MAX_COMMITS:
+def changes_in(workspace: Workspace, text: bytes, name: str) -> list[mail.Change]:
+    parts = mail.split(text)
+    if len(parts) > MAX_COMMITS:
         raise WorkspaceError(
-            f"{name} has {len(mails)} commits, over the limit of {MAX_COMMITS}: use its .diff"
+            f"{name} has {len(parts)} commits, over the limit of {MAX_COMMITS}: use its .diff"
         )
+    if changes := mail.parse(workspace.patched, parts, Path(name).stem):
+        return changes
+    raise _no_diff(name)
+
+
+def _no_diff(name: str) -> WorkspaceError:
+    return WorkspaceError(
+        f"{name} holds no diff: give the output of `git diff`, `git show` or `git format-patch`, "
+        "or a pull request's .diff or .patch"
+    )
+
+
+def apply_text(
+    workspace: Workspace, text: bytes, onto: str, name: str, clues: Clues
+) -> list[Patch]:
+    """A commit whose change the tree already has is left out."""
+    repo, changes = workspace.patched, changes_in(workspace, text, name)
     made: list[Patch] = []
-    for number, mail in enumerate(mails, 1):
-        label = name if len(mails) == 1 else f"{name} (commit {number} of {len(mails)})"
-        draft, diff = _parse(workspace, mail, name)
-        tree = diffs.apply(workspace.patched, diff, onto, label)
-        onto = commits.write(workspace.patched, draft, tree, onto)
-        slug = slug_for(draft.subject, [earlier.slug for earlier in made])
-        made.append(Patch.of(draft, onto, slug))
+    tip, before = onto, tree_of(repo, onto)
+    for number, change in enumerate(changes, 1):
+        label = f"{name} (commit {number} of {len(changes)})" if changes[1:] else name
+        try:
+            after = applying.apply(repo, change.diff, before, label, clues)
+        except DoesNotApply:
+            # Once they are squashed upstream, an early commit conflicts with the later ones.
+            if changes[1:] and applying.can_be_undone(repo, [one.diff for one in changes], onto):
+                raise AlreadyMerged(name) from None
+            raise
+        if after != before:
+            # Read back, for git takes bytes that are not UTF-8 as Latin-1.
+            (commit,) = commits.read(repo, tip, commits.write(repo, change.data, after, tip))
+            slug = slug_for(commit.subject, [earlier.slug for earlier in made])
+            made.append(Patch.of(commit, commit.id, slug))
+            tip, before = commit.id, after
+    if not made:
+        raise AlreadyMerged(name)
     return made
 
 
-def _parse(workspace: Workspace, mail: bytes, name: str) -> tuple[CommitData, bytes]:
-    title = Path(name).stem
-    if not _MAIL_HEADER.match(mail):
-        return CommitData(title, *TOOL_IDENTITY, UNDATED), mail
-    with tempfile.TemporaryDirectory() as folder:
-        body, diff = Path(folder, "body"), Path(folder, "diff")
-        info = git(workspace.patched, "mailinfo", "-k", "--no-scissors", body, diff, input=mail)
-        headers = dict(re.findall(r"^(\w+): (.+)$", info, re.MULTILINE))
-        subject = re.sub(r"^\[PATCH[^]]*\]\s*", "", headers.get("Subject", "")) or title
-        draft = CommitData(
-            message=commits.join_message(subject, body.read_text("utf-8", "replace").strip("\n")),
-            author_name=headers.get("Author", TOOL_IDENTITY[0]),
-            author_email=headers.get("Email", TOOL_IDENTITY[1]),
-            date=headers.get("Date", UNDATED),
-        )
-        return draft, diff.read_bytes()
-
-
-def render(workspace: Workspace, commit_id: str) -> bytes:
-    """The commit as a patch file, whatever `format.*` the person has set in the repository."""
+def render(workspace: Workspace, *revisions: str) -> bytes:
+    """Commits as mails, whatever `format.*` and `diff.*` the person has set in the repository."""
     return git_bytes(
         workspace.patched,
-        *("format-patch", "-1", "--stdout", "--keep-subject", "--no-stat", "--no-signature"),
+        *("format-patch", "--stdout", "--keep-subject", "--no-stat", "--no-signature"),
         *("--zero-commit", "--full-index", "--src-prefix=a/", "--dst-prefix=b/", "--unified=3"),
         *("--no-signoff", "--no-numbered", "--no-cover-letter", "--no-thread", "--no-attach"),
         *("--no-notes", "--no-base", "--no-from", "--no-add-header", "--find-renames"),
         *("--no-to", "--no-cc", "--diff-algorithm=myers", f"-O{os.devnull}"),
-        commit_id,
+        *("--inter-hunk-context=0", "--indent-heuristic", "--encode-email-headers"),
+        *revisions,
     )
+
+
+def with_notes_of(old: bytes, new: bytes) -> bytes:
+    """The file `new`, with what someone wrote below the `---` of `old`. No commit holds that."""
+    end, diff = _MESSAGE_END.search(old), mail.DIFF_START.search(old)
+    notes = _DIFFSTAT.sub(b"", old[end.end() : diff.start()]).strip(b"\n") if end and diff else b""
+    if not notes.strip():
+        return new
+    return _MESSAGE_END.sub(lambda _: b"---\n" + notes + b"\n\n", new, count=1)

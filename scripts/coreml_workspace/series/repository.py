@@ -1,12 +1,14 @@
 """The git repository in .work/patched: making it, looking at it and backing it up."""
 
+import os
 import shutil
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 from coreml_workspace import files
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git.run import git, paths, private_index, resolve, tree_of
+from coreml_workspace.git.run import git, paths, private_index, resolve, tree_of, unmerged
 from coreml_workspace.workspace import Workspace
 
 BRANCH = "patched"
@@ -76,14 +78,38 @@ def operation_in_progress(workspace: Workspace) -> str | None:
     return next((verb for mark, verb in _OPERATIONS.items() if (folder / mark).exists()), None)
 
 
-def unmerged(tree: Path) -> list[str]:
-    return sorted({entry.partition("\t")[2] for entry in paths(tree, "ls-files", "--unmerged")})
-
-
 def uncommitted(workspace: Workspace) -> list[str]:
-    """The files that are edited, staged or new."""
+    """The files that are edited, staged or new, also those that git was told not to look at."""
     options = ("--porcelain", "--no-renames", "--untracked-files=all")
-    return [entry[3:] for entry in paths(workspace.patched, "status", *options)]
+    with private_index() as env:
+        _copy_index(workspace.patched, env)
+        reveal(workspace.patched, hidden(workspace.patched, env), env)
+        return [entry[3:] for entry in paths(workspace.patched, "status", *options, env=env)]
+
+
+def hidden(tree: Path, env: dict[str, str] | None = None) -> dict[str, str]:
+    """The files whose edits git does not see, each with the flag that hides it."""
+    flags = {}
+    for entry in paths(tree, "ls-files", "-v", env=env):
+        mark, path = entry[0], entry[2:]
+        if mark in "Ss":
+            if os.path.lexists(tree / path):  # one that a sparse checkout leaves out is no edit
+                flags[path] = "skip-worktree"
+        elif mark.islower():
+            flags[path] = "assume-unchanged"
+    return flags
+
+
+def reveal(tree: Path, names: Collection[str], env: dict[str, str]) -> None:
+    """Take the flags that hide edits off these files, in the index that `env` names."""
+    listed = b"\0".join(map(os.fsencode, names))
+    for flag in ("--no-assume-unchanged", "--no-skip-worktree") if names else ():
+        git(tree, "update-index", flag, "-z", "--stdin", input=listed, env=env)
+
+
+def ignored(workspace: Workspace) -> list[str]:
+    """The files that git ignores, and that no commit or backup therefore holds."""
+    return paths(workspace.patched, "ls-files", "--others", "--ignored", "--exclude-standard")
 
 
 def snapshot(tree: Path) -> str:
@@ -94,8 +120,14 @@ def snapshot(tree: Path) -> str:
         # Ours remembers which files need no hashing; theirs knows what they have added by force.
         if theirs.exists() and not (ours.exists() and _age(ours) < _age(theirs)):
             shutil.copy2(theirs, env["GIT_INDEX_FILE"])
+        reveal(tree, hidden(tree, env), env)
         git(tree, "add", "--all", env=env)
         return git(tree, "write-tree", env=env)
+
+
+def _copy_index(tree: Path, env: dict[str, str]) -> None:
+    if (index := _git_folder(tree) / "index").exists():
+        shutil.copy2(index, env["GIT_INDEX_FILE"])
 
 
 def _git_folder(tree: Path) -> Path:
@@ -113,6 +145,15 @@ def set_ref(workspace: Workspace, ref: str, commit_id: str) -> None:
     git(workspace.patched, "update-ref", ref, commit_id)
 
 
+def set_tags(workspace: Workspace, pin_commit: str, saved: str) -> None:
+    """Make the tags `pin` and `saved` true, whatever has happened to them."""
+    listing = git(workspace.patched, "tag", "--format=%(refname:strip=2) %(objectname)")
+    found = dict(line.split() for line in listing.splitlines())
+    for tag, commit_id in (("pin", pin_commit), ("saved", saved)):
+        if found.get(tag) != commit_id:
+            set_ref(workspace, f"refs/tags/{tag}", commit_id)
+
+
 def back_up(workspace: Workspace, commit_id: str) -> str:
     """Keep a commit for good, and return the name that git knows it by."""
     name = f"backup/{time.strftime('%Y%m%d-%H%M%S')}-{commit_id[:7]}"
@@ -126,8 +167,7 @@ def commit_everything(tree: Path) -> str:
     layers = {"Uncommitted edits": snapshot(tree)}
     if not unmerged(tree):
         with private_index() as env:  # write-tree locks the index that it reads
-            if (index := _git_folder(tree) / "index").exists():
-                shutil.copy2(index, env["GIT_INDEX_FILE"])
+            _copy_index(tree, env)
             layers = {"Staged edits": git(tree, "write-tree", env=env), **layers}
     for subject, layer in layers.items():
         if not tip or layer != tree_of(tree, tip):

@@ -7,9 +7,8 @@ from functools import cached_property
 
 from coreml_workspace import config
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git import commits, diffs
+from coreml_workspace.git import commits, merging
 from coreml_workspace.git.commits import Commit
-from coreml_workspace.git.run import GitError
 from coreml_workspace.series import repository, series_file, state
 from coreml_workspace.series.patch import Patch, needed_by, slug_for
 from coreml_workspace.series.state import Origin, State
@@ -67,13 +66,8 @@ class Stack:
         """The ids that these patches get when only they are applied on the pin."""
         repo, ids = self.workspace.patched, [self.pin_commit]
         for patch in patches:
-            diff = diffs.between(repo, f"{patch.id}^", patch.id)
             name = f"{patch.slug}, with only its Depends-On,"
-            try:
-                # A merge cannot land on look-alike lines, and minds no neighbour's context.
-                tree = diffs.apply(repo, diff, ids[-1], name, "--3way")
-            except (GitError, diffs.DoesNotApply):
-                tree = diffs.apply(repo, diff, ids[-1], name)  # names the hunk
+            tree = merging.merge(repo, f"{patch.id}^", patch.id, ids[-1], name)
             ids.append(commits.write(repo, patch, tree, ids[-1]))
         return ids[1:]
 

@@ -1,7 +1,6 @@
 """Disposable trees: composing them in git, and laying them out to be imported."""
 
 import glob
-import os
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
@@ -24,16 +23,9 @@ def is_test_path(path: str) -> bool:
 
 def with_tests_of(workspace: Workspace, source: str, tests: str) -> str:
     """The id of the tree that has the test files of `tests` and all other files of `source`."""
-    changes = "".join(
-        f"{mode} {blob}\t{path}\0"
-        for mode, blob, path in diffs.entries(workspace.patched, source, tests)
-        if is_test_path(path)
-    )
-    with private_index() as env:
-        git(workspace.patched, "read-tree", source, env=env)
-        update = ("update-index", "-z", "--index-info")
-        git(workspace.patched, *update, input=os.fsencode(changes), env=env)
-        return git(workspace.patched, "write-tree", env=env)
+    changes = diffs.entries(workspace.patched, source, tests)
+    of_tests = [(mode, blob, path) for mode, blob, path in changes if is_test_path(path)]
+    return diffs.with_entries(workspace.patched, source, of_tests)
 
 
 def checkout(workspace: Workspace, tree: str, directory: Path, kept: Iterable[str] = ()) -> None:

@@ -3,10 +3,10 @@
 from coreml_workspace import config
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git.run import is_ancestor
-from coreml_workspace.output import say
+from coreml_workspace.output import note, say
 from coreml_workspace.series import patchfile, repository, series_file, stack, state
 from coreml_workspace.series.state import State
-from coreml_workspace.sync import transaction
+from coreml_workspace.sync import saving, transaction
 from coreml_workspace.upstream import sources
 from coreml_workspace.workspace import Workspace
 
@@ -58,15 +58,19 @@ def _require_no_loss(workspace: Workspace, old: State | None, set_aside: bool) -
 
 
 def _apply_series(workspace: Workspace, head: str, patches: list[list[str]]) -> str:
+    clues = patchfile.clues_for_the_series(workspace, head)
     for slug, _ in patches:
         path = series_file.path_of(workspace, slug)
         name = str(path.relative_to(workspace.root))
-        made = patchfile.apply_text(workspace, patchfile.read(path), head, name)
+        text = patchfile.read(path)
+        made = patchfile.apply_text(workspace, text, head, name, clues)
         if len(made) != 1:
             raise WorkspaceError(
                 f"{name} holds {len(made)} commits, and a patch is one: take it out of patches/ "
                 "and the series, then `import` it"
             )
+        if not saving.stands_by_itself(workspace, text, made[0]):
+            note(f"{name} was made for another tree, and is merged: run `save` to rewrite it")
         head = made[0].id
     return head
 

@@ -6,17 +6,20 @@ look-alike lines. Progress is recorded after every step, so a kill costs at most
 
 import json
 import re
-import shutil
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from coreml_workspace import files
 from coreml_workspace.config import Pin
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git import commits
-from coreml_workspace.git.run import GitError, git, tree_of
-from coreml_workspace.series import repository, state
+from coreml_workspace.git import commits, diffs, merging
+from coreml_workspace.git.run import GitError, git, tree_of, unmerged
+from coreml_workspace.output import note
+from coreml_workspace.series import progress, repository, stack, state
 from coreml_workspace.series.patch import Patch
+from coreml_workspace.series.stack import Stack
+from coreml_workspace.sync import bump_folder, renames
+from coreml_workspace.upstream import history
 from coreml_workspace.workspace import Workspace
 
 
@@ -35,6 +38,10 @@ class Rebase:
     """The patches that upstream already has."""
     conflicts: list[str] = field(default_factory=list)
     """The files that wait for the person."""
+    theirs: list[str] = field(default_factory=list)
+    """The patches that upstream is known to have merged, in whatever form."""
+    renamed: dict[str, str] = field(default_factory=dict)
+    """What upstream calls the functions of the patches that it has."""
 
     @property
     def tip(self) -> str:
@@ -42,10 +49,6 @@ class Rebase:
 
     def next_of(self, patches: list[Patch]) -> Patch | None:
         return next(iter(patches[len(self.done) + len(self.merged) :]), None)
-
-
-def folder(workspace: Workspace) -> Path:
-    return workspace.work / "bump"
 
 
 def read(workspace: Workspace) -> Rebase | None:
@@ -60,62 +63,129 @@ def write(workspace: Workspace, rebase: Rebase) -> None:
     files.write_atomically(state.bump_path(workspace), json.dumps(asdict(rebase), indent=1))
 
 
-def advance(workspace: Workspace, rebase: Rebase, patches: list[Patch]) -> None:
+def known_to_be_merged(built: Stack, onto: str) -> list[str]:
+    """The patches whose pull requests the new pin's history shows as merged."""
+    numbers = history.merged_pull_requests(built.workspace, f"{built.pin_commit}..{onto}")
+    return [patch.slug for patch in built.patches if progress.status_of(patch).number in numbers]
+
+
+def take_theirs(built: Stack, rebase: Rebase, slugs: list[str]) -> None:
+    """Note that upstream has merged these patches, as the person says."""
+    repo, patches = built.workspace.patched, {patch.slug: patch for patch in built.patches}
+    changed = set(diffs.changed_paths(repo, built.pin_commit, rebase.onto))
+    for slug in slugs:
+        _with_dependencies(built, slug)
+        if slug in rebase.done:
+            raise WorkspaceError(f"{slug} is carried over already: run `bump --abort`, and restart")
+        own = diffs.changed_paths(repo, f"{patches[slug].id}^", patches[slug].id)
+        if changed and changed.isdisjoint(own):
+            raise WorkspaceError(
+                f"upstream has changed no file of {slug} by {rebase.target}, so it is not merged "
+                "there: bump further, or leave it out of --merged"
+            )
+    rebase.theirs += slugs
+
+
+def advance(built: Stack, rebase: Rebase) -> None:
     """Carry patches over until none is left, or one conflicts."""
-    tree = folder(workspace)
-    remove_folder(workspace)
-    git(workspace.patched, "worktree", "add", "--detach", tree, rebase.tip)
-    while patch := rebase.next_of(patches):
+    workspace = built.workspace
+    tree = bump_folder.create(workspace, rebase.tip)
+    while patch := rebase.next_of(built.patches):
         git(tree, "reset", "--hard", rebase.tip)
-        try:
-            git(tree, "cherry-pick", "--no-commit", patch.id)
-        except GitError:
-            rebase.conflicts = repository.unmerged(tree)
-            if not rebase.conflicts:
-                raise
+        conflicts = [] if patch.slug in rebase.theirs else _merge(built, rebase, patch)
+        if patch.slug in rebase.theirs or (conflicts and _is_likely_merged(built, rebase, patch)):
+            _accept(built, rebase, patch, None)
+        elif conflicts:
+            rebase.conflicts = conflicts
             write(workspace, rebase)
             return
-        _accept(workspace, rebase, patch, git(tree, "write-tree"))
+        else:
+            _accept(built, rebase, patch, git(tree, "write-tree"))
 
 
-def take_resolution(workspace: Workspace, rebase: Rebase, patch: Patch) -> None:
-    tree = folder(workspace)
-    if not (tree / ".git").exists():  # deleted, so the conflict is laid out afresh
+def take_resolution(built: Stack, rebase: Rebase, patch: Patch) -> None:
+    workspace, tree = built.workspace, bump_folder.path(built.workspace)
+    if patch.slug in rebase.theirs:
+        repository.back_up(workspace, work_so_far(workspace, rebase))
+        _accept(built, rebase, patch, None)
+    elif bump_folder.reconnect(workspace):
+        marked = [name for name in rebase.conflicts if _has_markers(tree / name)]
+        if pending := marked or unmerged(tree):
+            raise WorkspaceError(
+                f".work/bump/{pending[0]} still has a conflict: resolve it, `git add` it there, "
+                "and run `bump --continue`"
+            )
+        _accept(built, rebase, patch, repository.snapshot(tree))
+    else:  # deleted, so the conflict is laid out afresh
         rebase.conflicts = []
         write(workspace, rebase)
-        return
-    marked = [name for name in rebase.conflicts if _has_markers(tree / name)]
-    if pending := marked or repository.unmerged(tree):
-        raise WorkspaceError(
-            f".work/bump/{pending[0]} still has a conflict: resolve it, `git add` it there, and "
-            "run `bump --continue`"
-        )
-    _accept(workspace, rebase, patch, repository.snapshot(tree))
 
 
-def remove_folder(workspace: Workspace) -> None:
-    for path in (folder(workspace), workspace.patched / ".git" / "worktrees" / "bump"):
-        shutil.rmtree(path, ignore_errors=True)
+def work_so_far(workspace: Workspace, rebase: Rebase) -> str:
+    """A commit of the patches carried over, and of what the person has done in .work/bump."""
+    if rebase.conflicts and bump_folder.reconnect(workspace):
+        return repository.commit_everything(bump_folder.path(workspace))
+    return rebase.tip
+
+
+def _merge(built: Stack, rebase: Rebase, patch: Patch) -> list[str]:
+    """Merge the patch in .work/bump, and return the files that the person must look at."""
+    repo, tree = built.workspace.patched, bump_folder.path(built.workspace)
+    commit = renames.carried_into(repo, patch, rebase.renamed).id
+    try:
+        git(tree, "cherry-pick", "--no-commit", commit)
+    except GitError:
+        if conflicts := unmerged(tree):
+            return conflicts
+        raise
+    found = dict(merging.strays(repo, f"{commit}^", commit, rebase.tip, git(tree, "write-tree")))
+    for path, function in found.items():
+        note(f"In {path}, git has put a change into {function}, where it was not written: move it")
+    return list(found)
+
+
+def _is_likely_merged(built: Stack, rebase: Rebase, patch: Patch) -> bool:
+    """Whether a conflict is with the patch's own merged form.
+
+    A pull request holds its dependencies too, so they were merged with it or before it.
+    """
+    return progress.status_of(patch).stage is progress.Stage.MERGED or any(
+        patch.slug in _with_dependencies(built, slug) for slug in rebase.theirs
+    )
+
+
+def _with_dependencies(built: Stack, slug: str) -> set[str]:
+    return {patch.slug for patch in stack.with_dependencies(built.patches, slug)}
 
 
 def _has_markers(path: Path) -> bool:
     return path.is_file() and bool(re.search(rb"^(<{7}|>{7}) ", path.read_bytes(), re.MULTILINE))
 
 
-def _accept(workspace: Workspace, rebase: Rebase, patch: Patch, tree: str) -> None:
-    if tree == tree_of(workspace.patched, rebase.tip):
-        rebase.merged.append(patch.slug)
+def _accept(built: Stack, rebase: Rebase, patch: Patch, tree: str | None) -> None:
+    """Record what the patch makes of the tip. With None, or no change, it is dropped."""
+    repo = built.workspace.patched
+    if tree and tree != tree_of(repo, rebase.tip):
+        patch = renames.carried_into(repo, patch, rebase.renamed)
+        like = replace(patch, message=_without_dependencies(built, patch, rebase.merged))
+        rebase.done[patch.slug] = commits.write(repo, like, tree, rebase.tip)
     else:
-        like = replace(patch, message=_without_dependencies(patch, rebase.merged))
-        rebase.done[patch.slug] = commits.write(workspace.patched, like, tree, rebase.tip)
+        rebase.merged.append(patch.slug)
+        rebase.renamed |= renames.find(repo, patch, built.pin_commit, rebase.onto)
     rebase.conflicts = []
-    write(workspace, rebase)
+    write(built.workspace, rebase)
 
 
-def _without_dependencies(patch: Patch, gone: list[str]) -> str:
+def _without_dependencies(built: Stack, patch: Patch, gone: list[str]) -> str:
+    """The message, in which what a dropped patch needed takes its place."""
     needed = patch.trailers["Depends-On"]
     if set(needed).isdisjoint(gone):
         return patch.message
-    kept = "".join(f"\nDepends-On: {slug}" for slug in needed if slug not in gone)
+    names = (
+        name
+        for slug in needed
+        for name in (sorted(_with_dependencies(built, slug)) if slug in gone else [slug])
+    )
+    kept = "".join(f"\nDepends-On: {name}" for name in dict.fromkeys(names) if name not in gone)
     body = commits.without_trailers(patch.full_body, "Depends-On") + kept
     return commits.join_message(patch.subject, body.strip("\n"))

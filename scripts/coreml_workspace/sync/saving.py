@@ -7,8 +7,9 @@ from pathlib import Path
 
 from coreml_workspace import files
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git import commits
-from coreml_workspace.git.diffs import DoesNotApply
+from coreml_workspace.git import commits, diffs, hunks
+from coreml_workspace.git.applying import Clues
+from coreml_workspace.git.merging import DoesNotApply
 from coreml_workspace.git.run import git, tree_of
 from coreml_workspace.series import patchfile, series_file, stack
 from coreml_workspace.series.patch import Patch
@@ -30,21 +31,18 @@ class SavedFiles:
 
 def files_for(built: Stack, patches: Sequence[Patch]) -> SavedFiles:
     workspace = built.workspace
-    saved = {slug: commit.id for slug, commit in built.saved.items()}
     _require_patches(patches)
     contents: dict[Path, bytes | None] = {}
     changes, digests = [], []
     for patch in patches:
         path = series_file.path_of(workspace, patch.slug)
-        listed = patch.slug in saved
-        if listed and (
-            patch.id == saved[patch.slug] or _gives(workspace, patchfile.read(path), patch)
-        ):
+        listed = patch.slug in built.saved
+        if listed and _is_current(built, patchfile.read(path), patch):
             text = path.read_bytes()
         elif path.exists() and not listed:
             raise WorkspaceError(f"patches/{path.name} exists outside the series: move it away")
         else:
-            contents[path] = text = _render(workspace, patch)
+            contents[path] = text = _render(workspace, patch, _former_file(built, patch, patches))
             changes.append(f"{'updated' if listed else 'added'} patches/{path.name}")
         digests.append([patch.slug, files.sha256(text)])
     slugs = [patch.slug for patch in patches]
@@ -58,6 +56,38 @@ def files_for(built: Stack, patches: Sequence[Patch]) -> SavedFiles:
         contents[workspace.series] = text
         changes.append("updated patches/series")
     return SavedFiles(contents, digests, changes)
+
+
+def stands_by_itself(workspace: Workspace, text: bytes, patch: Patch) -> bool:
+    """Whether the file that made this commit here also makes it in a clone with no history."""
+    if not _names_other_blobs(workspace, text, patch):
+        return True
+    return _gives(workspace, text, patch, Clues())
+
+
+def _names_other_blobs(workspace: Workspace, text: bytes, patch: Patch) -> bool:
+    parents = {old for _, old, _, _ in diffs.raw(workspace.patched, f"{patch.id}^", patch.id)}
+    return any(file.source and file.old_blob not in parents for file in hunks.parse(text))
+
+
+def _is_current(built: Stack, text: bytes, patch: Patch) -> bool:
+    """Whether an old file still makes this commit, as it does when only line numbers moved."""
+    workspace = built.workspace
+    clues = patchfile.clues_for_the_series(workspace, built.pin_commit)
+    same = patch.id == built.saved[patch.slug].id or _gives(workspace, text, patch, clues)
+    return same and stands_by_itself(workspace, text, patch)
+
+
+def _former_file(built: Stack, patch: Patch, patches: Sequence[Patch]) -> bytes:
+    """The file that held this patch, under this name or another. Empty for a new patch."""
+    slugs = {other.slug for other in patches}
+    renamed = (
+        slug
+        for slug, old in built.saved.items()
+        if slug not in slugs and (old.subject == patch.subject or old.date == patch.date)
+    )
+    slug = patch.slug if patch.slug in built.saved else next(renamed, None)
+    return patchfile.read(series_file.path_of(built.workspace, slug)) if slug else b""
 
 
 def _require_patches(patches: Sequence[Patch]) -> None:
@@ -74,15 +104,14 @@ def _require_patches(patches: Sequence[Patch]) -> None:
         stack.with_dependencies(patches, patch.slug)
 
 
-def _render(workspace: Workspace, patch: Patch) -> bytes:
+def _render(workspace: Workspace, patch: Patch, former: bytes) -> bytes:
     """The patch file, proven to give back this commit: git drops some text without a word."""
     repo = workspace.patched
     if not git(repo, "diff-tree", "--name-only", patch.id):
         raise WorkspaceError(f"{_named(patch)} changes no file: drop it with {_REWORD}")
     stored = replace(patch, message=_stored_message(patch))
-    text = patchfile.render(
-        workspace, commits.write(repo, stored, tree_of(repo, patch.id), f"{patch.id}^")
-    )
+    commit_id = commits.write(repo, stored, tree_of(repo, patch.id), f"{patch.id}^")
+    text = patchfile.with_notes_of(former, patchfile.render(workspace, "-1", commit_id))
     if len(text) > patchfile.MAX_BYTES:
         raise WorkspaceError(
             f"{_named(patch)} is larger than the limit of "
@@ -93,7 +122,7 @@ def _render(workspace: Workspace, patch: Patch) -> bytes:
             f"git would cut the message of {_named(patch)} at its line {cut[0]!r}: "
             f"indent or remove that line with {_REWORD}"
         )
-    if not _same(workspace, _applied(workspace, text, patch), patch):
+    if not _same(workspace, _applied(workspace, text, patch, Clues()), patch):
         raise WorkspaceError(
             f"{_named(patch)} would not come back the same from a patch file: give it a plain "
             f"subject and a body that does not begin like a mail header, with {_REWORD}"
@@ -101,18 +130,16 @@ def _render(workspace: Workspace, patch: Patch) -> bytes:
     return text
 
 
-def _gives(workspace: Workspace, text: bytes, patch: Patch) -> bool:
-    """Whether an old file still makes this commit, as it does when only line numbers moved."""
+def _gives(workspace: Workspace, text: bytes, patch: Patch, clues: Clues) -> bool:
     try:
-        return _same(workspace, _applied(workspace, text, patch), patch)
+        return _same(workspace, _applied(workspace, text, patch, clues), patch)
     except DoesNotApply:
         return False
 
 
-def _applied(workspace: Workspace, text: bytes, patch: Patch) -> Patch:
-    return patchfile.apply_text(workspace, text, f"{patch.id}^", patch.slug + series_file.SUFFIX)[
-        -1
-    ]
+def _applied(workspace: Workspace, text: bytes, patch: Patch, clues: Clues) -> Patch:
+    name = patch.slug + series_file.SUFFIX
+    return patchfile.apply_text(workspace, text, f"{patch.id}^", name, clues)[-1]
 
 
 def _same(workspace: Workspace, one: Patch, other: Patch) -> bool:

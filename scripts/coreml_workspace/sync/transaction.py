@@ -7,12 +7,13 @@ finishes a change that was killed half-way.
 import json
 import os
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from coreml_workspace import files
+from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import diffs
-from coreml_workspace.git.run import EMPTY_TREE, git, git_bytes, private_index
+from coreml_workspace.git.run import EMPTY_TREE, git, git_bytes, paths, private_index, store
 from coreml_workspace.output import note
 from coreml_workspace.series import repository, state, trees
 from coreml_workspace.series.state import State
@@ -34,19 +35,21 @@ def commit(
     """
     repository.require_branch(workspace)
     head, old = repository.head(workspace), state.read(workspace)
+    working = replacing or head or EMPTY_TREE
+    _require_room(workspace, working, new.head)
     for superseded in {replacing or head, old and old.head} - {new.head}:
         if superseded:
             repository.back_up(workspace, superseded)
     journal = {
         "state": state.to_json(new),
         "head": head,
-        "working": replacing or head or EMPTY_TREE,
+        "working": working,
         "move_submodule": move_submodule,
         "files": {
             str(path.relative_to(workspace.root)): {
                 "before": files.file_sha256(path),
                 "after": None if data is None else files.sha256(data),
-                "blob": None if data is None else _store(workspace, data),
+                "blob": None if data is None else store(workspace.patched, data),
             }
             for path, data in (contents or {}).items()
         },
@@ -56,9 +59,14 @@ def commit(
 
 
 def recover(workspace: Workspace) -> None:
-    """Finish the change that a killed command began, unless something has overtaken it."""
+    """Finish the change that a killed command began, unless something has overtaken it.
+
+    With nothing to finish, put back the tags that someone has deleted.
+    """
     path = state.journal_path(workspace)
     if not path.exists():
+        if built := state.read(workspace):
+            repository.set_tags(workspace, built.pin_commit, built.head)
         return
     journal = json.loads(path.read_bytes())
     for folder in (workspace.root, workspace.patches):
@@ -67,6 +75,7 @@ def recover(workspace: Workspace) -> None:
         note("An interrupted command is not resumed, because files or commits changed after it")
         path.unlink()
         return
+    _require_room(workspace, journal["working"], journal["state"]["head"])
     for lock in ("HEAD.lock", f"refs/heads/{repository.BRANCH}.lock"):
         (workspace.patched / ".git" / lock).unlink(missing_ok=True)
     backup = repository.back_up(workspace, repository.commit_everything(workspace.patched))
@@ -74,8 +83,17 @@ def recover(workspace: Workspace) -> None:
     _carry_out(workspace, journal)
 
 
-def _store(workspace: Workspace, data: bytes) -> str:
-    return git(workspace.patched, "hash-object", "-w", "--stdin", input=data)
+def _require_room(workspace: Workspace, old: str, new: str) -> None:
+    """Git overwrites an ignored file without a word, and no backup would have it."""
+    added = set(diffs.changed_paths(workspace.patched, old, new, "--diff-filter=A"))
+    folders = {str(folder) for name in added for folder in PurePosixPath(name).parents}
+    for name in repository.ignored(workspace) if added else ():
+        path = PurePosixPath(name)
+        if name in folders or not added.isdisjoint(map(str, (path, *path.parents))):
+            raise WorkspaceError(
+                f".work/patched/{name}, which git ignores, is in the way of a file of the series: "
+                "move it away"
+            )
 
 
 def _overtaken(workspace: Workspace, journal: dict[str, Any]) -> bool:
@@ -99,8 +117,7 @@ def _carry_out(workspace: Workspace, journal: dict[str, Any]) -> None:
     if journal["working"] != new.head:
         _move_files(workspace, journal["working"], new.head)
         git(workspace.patched, "update-ref", "-m", "coreml-workspace", "HEAD", new.head)
-    repository.set_ref(workspace, "refs/tags/pin", new.pin_commit)
-    repository.set_ref(workspace, "refs/tags/saved", new.head)
+    repository.set_tags(workspace, new.pin_commit, new.head)
     state.write(workspace, new)
     state.bump_path(workspace).unlink(missing_ok=True)
     state.journal_path(workspace).unlink()
@@ -129,6 +146,7 @@ def _move_files(workspace: Workspace, old: str, new: str) -> None:
         if path.is_symlink() or path.is_file():
             path.unlink()
     with private_index(repo / ".git" / "index") as env:
+        repository.reveal(repo, {*removed, *written} & set(paths(repo, "ls-files", env=env)), env)
         git(repo, "read-tree", "--reset", new, env=env)
         names = b"\0".join(map(os.fsencode, written))
         git(repo, "checkout-index", "--force", "--index", "-z", "--stdin", input=names, env=env)

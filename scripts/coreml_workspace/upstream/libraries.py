@@ -7,10 +7,12 @@ from pathlib import Path
 
 from coreml_workspace import files
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.series import trees
+from coreml_workspace.git.run import paths
+from coreml_workspace.series import repository, state, trees
 from coreml_workspace.workspace import Workspace
 
 _KEPT = 4
+_IMPORTABLE = (".py", ".pyc", ".so", ".dylib")
 _PATTERNS = ("*.so", "*.dylib", "_deps/kmeans1d/*")
 
 
@@ -38,13 +40,15 @@ def is_stored(workspace: Workspace, native_id: str) -> bool:
 
 
 def store(workspace: Workspace, native_id: str, contents: Mapping[str, bytes]) -> None:
-    """Add a set of libraries, and forget all but the newest few."""
+    """Add a set of libraries, and forget all but the pin's and the newest few."""
     destination = folder(workspace, native_id)
     with files.new_folder(destination) as draft:
         files.write_together({draft / name: data for name, data in contents.items()})
     by_age = sorted(destination.parent.iterdir(), key=lambda path: -path.stat().st_mtime)
+    built = state.read(workspace)
     for old in by_age[_KEPT:]:
-        shutil.rmtree(old)
+        if not (built and old.name == built.origin.native_id):
+            shutil.rmtree(old)
 
 
 def names(workspace: Workspace, native_id: str) -> list[str]:
@@ -56,12 +60,63 @@ def names(workspace: Workspace, native_id: str) -> list[str]:
 def lay_out(workspace: Workspace, native_id: str, tree: str, directory: Path) -> None:
     """Make `directory` hold exactly a git tree and these libraries, ready to be imported."""
     trees.checkout(workspace, tree, directory, names(workspace, native_id))
-    install(workspace, native_id, directory)
+    _copy(workspace, native_id, names(workspace, native_id), directory)
 
 
-def install(workspace: Workspace, native_id: str, tree: Path) -> None:
+def install(workspace: Workspace, native_id: str) -> list[str]:
+    """Give .work/patched these libraries in place of the tool's last ones.
+
+    A file that the person has put there stays. Those that stand in for a library are returned.
+    """
+    tree, wanted = workspace.patched, names(workspace, native_id)
+    present, ours = found_in(tree), _installed(workspace)
+    theirs = [name for name in wanted if name in present and name not in ours]
+    if strays := set(ours) - set(wanted):
+        for name in strays - set(paths(tree, "ls-files")):
+            (tree / name).unlink()
+    _copy(workspace, native_id, [name for name in wanted if name not in theirs], tree)
+    # The store forgets old sets, and can be deleted.
+    record = "".join(f"{files.file_sha256(tree / name)}\n" for name in wanted if name not in theirs)
+    if record != _read_record(workspace):
+        files.write_atomically(_record_path(workspace), record)
+    return theirs
+
+
+def ignored_code(workspace: Workspace) -> list[str]:
+    """What .work/patched can import, although git ignores it and the tool did not put it there."""
+    ours = _installed(workspace)
+    return [
+        name
+        for name in repository.ignored(workspace)
+        if name.startswith("coremltools/") and name.endswith(_IMPORTABLE)
+        if "/__pycache__/" not in name and name not in ours
+    ]
+
+
+def _installed(workspace: Workspace) -> list[str]:
+    """The native files of .work/patched that are as the tool wrote them."""
+    recorded, sets = _read_record(workspace), list((workspace.work / "native").glob("*"))
+
+    def is_ours(name: str) -> bool:
+        digest = files.file_sha256(workspace.patched / name)
+        stored = (files.file_sha256(one / name) for one in sets)
+        return digest is not None and (digest in recorded or digest in stored)
+
+    return list(filter(is_ours, found_in(workspace.patched)))
+
+
+def _record_path(workspace: Workspace) -> Path:
+    return workspace.records / "installed-libraries"
+
+
+def _read_record(workspace: Workspace) -> str:
+    path = _record_path(workspace)
+    return path.read_text("utf-8") if path.exists() else ""
+
+
+def _copy(workspace: Workspace, native_id: str, wanted: list[str], tree: Path) -> None:
     """Copy the libraries that `tree` lacks or has in another version."""
-    for name in names(workspace, native_id):
+    for name in wanted:
         original, copy = folder(workspace, native_id) / name, tree / name
         data = original.read_bytes()
         if not copy.is_file() or copy.read_bytes() != data:

@@ -6,15 +6,14 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from coreml_workspace.git import commits
-from coreml_workspace import environment
-from coreml_workspace import files
-from coreml_workspace.upstream import libraries
-from coreml_workspace.git.commits import CommitData
+from coreml_workspace import environment, files
 from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.git import commits
+from coreml_workspace.git.commits import CommitData
 from coreml_workspace.git.run import TOOL_IDENTITY, git, private_index
 from coreml_workspace.output import note
-from coreml_workspace.series.patchfile import UNDATED
+from coreml_workspace.series.mail import UNDATED
+from coreml_workspace.upstream import libraries
 from coreml_workspace.workspace import Workspace
 
 # Packaging adds these to an sdist; upstream's commit does not have them.

@@ -1,10 +1,10 @@
 """The submodule in upstream/. It is read and moved, never edited or built in."""
 
-from coreml_workspace.series import repository
 from coreml_workspace.config import Pin
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git.run import GitError, git, personal_git, resolve
 from coreml_workspace.output import note
+from coreml_workspace.series import repository
 from coreml_workspace.workspace import Workspace
 
 
@@ -52,10 +52,22 @@ def fetch(workspace: Workspace, pin: Pin, revision: str) -> str:
 def commit_of_pin(workspace: Workspace, pin: Pin) -> str:
     """Bring the pin and its history into .work/patched."""
     fetch(workspace, pin, pin.commit)
-    options = ("--no-tags", "--update-shallow", "--no-write-fetch-head")
-    git(workspace.patched, "fetch", *options, workspace.upstream, pin.commit)
+    _copy(workspace, pin.commit)
     repository.set_ref(workspace, "refs/upstream/fetched", pin.commit)  # shortens the next fetch
     return pin.commit
+
+
+def borrow(workspace: Workspace, revision: str) -> str | None:
+    """The commit that `revision` names in the checkout, if any, which is then in .work/patched."""
+    found = resolve(workspace.upstream, revision) if is_checked_out(workspace) else None
+    if found:
+        _copy(workspace, found)
+    return found
+
+
+def _copy(workspace: Workspace, commit_id: str) -> None:
+    options = ("--no-tags", "--update-shallow", "--no-write-fetch-head")
+    git(workspace.patched, "fetch", *options, workspace.upstream, commit_id)
 
 
 def move(workspace: Workspace, commit_id: str) -> None:

@@ -1,14 +1,16 @@
 """Move the pin to another release or commit, and rebase the series on it.
 
-Patches that upstream has merged are dropped and named. On a conflict the bump stops: resolve it in
-.work/bump, then continue or abort. The gitlink, workspace.toml, patches/ and .work/patched change
-together, and only on success. Then the tests of each patch run without it, to find the patches that
-upstream has made needless in some other way.
+Patches that upstream has merged are dropped and named. One that it merged in another form is known
+by the URL in its Upstream-Status, or by --merged; if its functions were renamed, later patches
+follow. On a conflict the bump stops: resolve it in .work/bump, then continue or abort. The gitlink,
+workspace.toml, patches/ and .work/patched change together, and only on success. Then the tests of
+each patch run without it, to find the patches that upstream has made needless in some other way.
 
 examples:
   coreml-workspace bump 9.1
   coreml-workspace bump main              (a branch or a commit needs the submodule)
   coreml-workspace bump 9.0 --commit 428d4b2658dfc44194f27f4f36870751be402ff7
+  coreml-workspace bump main --merged pad-negative
   coreml-workspace bump --continue
 """
 
@@ -19,11 +21,11 @@ from coreml_workspace import config
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import commits
 from coreml_workspace.output import count, note, say
-from coreml_workspace.series import repository, stack, state
+from coreml_workspace.series import progress, repository, stack, state
 from coreml_workspace.series.patch import Patch
 from coreml_workspace.series.stack import Stack
 from coreml_workspace.series.state import State
-from coreml_workspace.sync import layout, rebase, saving, transaction
+from coreml_workspace.sync import bump_folder, layout, rebase, saving, transaction
 from coreml_workspace.sync.rebase import Rebase
 from coreml_workspace.upstream import next_pin, sources
 from coreml_workspace.workspace import Workspace
@@ -40,6 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_commit_id,
         help="the release's commit, if upstream's repository cannot be asked",
     )
+    parser.add_argument(
+        "--merged",
+        action="append",
+        default=[],
+        metavar="SLUG",
+        help="upstream has merged this patch in another form: take theirs",
+    )
     parser.add_argument("--no-test", action="store_true", help="run no tests afterwards")
 
 
@@ -54,7 +63,7 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     if args.abort:
         return _abort(workspace, under_way)
     if args.target and not (under_way and under_way.target == args.target):
-        under_way = _start(workspace, args.target, args.commit)
+        under_way = _start(workspace, args.target, args.commit, args.merged)
     if not under_way:
         layout.refresh(workspace)
         built = stack.load(workspace)
@@ -62,15 +71,20 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
         return 0
 
     built = _require_unchanged(workspace, under_way)
-    if under_way.conflicts and not args.target and (patch := under_way.next_of(built.patches)):
-        rebase.take_resolution(workspace, under_way, patch)
+    if news := [slug for slug in args.merged if slug not in under_way.theirs]:
+        rebase.take_theirs(built, under_way, news)
+        rebase.write(workspace, under_way)
+    stopped_at = under_way.next_of(built.patches) if under_way.conflicts else None
+    if stopped_at and (not args.target or stopped_at.slug in under_way.theirs):
+        rebase.take_resolution(built, under_way, stopped_at)
     if not under_way.conflicts:
-        rebase.advance(workspace, under_way, built.patches)
+        rebase.advance(built, under_way)
     if patch := under_way.next_of(built.patches):
         say(f"{patch.slug} conflicts with the new pin in:")
         for name in under_way.conflicts:
             say(f"  .work/bump/{name}")
         say("Resolve and `git add` them there, then run `bump --continue`; or run `bump --abort`.")
+        say(f"If upstream has merged it in another form: `bump --continue --merged {patch.slug}`.")
         return 1
     _finish(workspace, under_way, built)
     if not args.no_test:
@@ -78,13 +92,18 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     return 0
 
 
-def _start(workspace: Workspace, target: str, commit_id: str | None) -> Rebase | None:
+def _start(
+    workspace: Workspace, target: str, commit_id: str | None, merged: list[str]
+) -> Rebase | None:
     built, old = stack.require_saved(workspace), config.load(workspace).pin
     pin = next_pin.find(workspace, old, built.origin.source, target, commit_id)
-    if pin == old:
+    if pin == old and not merged:
         return None
+    bump_folder.require_free(workspace)
     onto = sources.commit_of(workspace, pin, built.origin.source)
     started = Rebase(target, pin, onto, state.digest_of(built.state))
+    started.theirs = rebase.known_to_be_merged(built, onto)
+    rebase.take_theirs(built, started, merged)
     rebase.write(workspace, started)
     return started
 
@@ -109,7 +128,7 @@ def _finish(workspace: Workspace, done: Rebase, built: Stack) -> None:
     saved = saving.files_for(built, [Patch.of(commit, commit.id, slug) for commit, slug in named])
     origin = sources.provide_libraries(workspace, pin, done.onto, old.source, old.native)
     _require_unchanged(workspace, done)  # compiling the libraries takes minutes
-    rebase.remove_folder(workspace)
+    bump_folder.remove(workspace)
     transaction.commit(
         workspace,
         State(origin, state.digest_of(pin), done.onto, done.tip, saved.digests),
@@ -119,12 +138,36 @@ def _finish(workspace: Workspace, done: Rebase, built: Stack) -> None:
     layout.refresh(workspace)
     for slug in done.merged:
         say(f"  upstream has {slug}")
+    for ours, theirs in done.renamed.items():
+        say(f"  upstream calls {ours} {theirs}, and so does the series now")
     for change in saved.changes:
         say(f"  {change}")
     say(
         f"Moved the pin from {old.version} at {old.commit[:12]} to {pin.version} at "
         f"{pin.commit[:12]}, with {count(len(moved), 'patch')}"
     )
+    _say_what_follows(built, done)
+
+
+def _say_what_follows(before: Stack, done: Rebase) -> None:
+    could_go = progress.sendable(before.patches)
+    if freed := [
+        slug
+        for slug in progress.sendable(stack.load(before.workspace).patches)
+        if slug not in could_go
+    ]:
+        say(f"Sendable now: {', '.join(freed)}")
+    for patch in before.patches:
+        stage = progress.status_of(patch).stage if patch.slug in done.done else None
+        if stage is progress.Stage.MERGED:
+            say(
+                f"{patch.slug} is marked as merged, but was carried over. If this pin has it in "
+                f"another form, run `bump {done.pin.commit} --merged {patch.slug}`"
+            )
+        elif stage is progress.Stage.SUBMITTED and set(patch.trailers["Depends-On"]) & {
+            *done.merged
+        }:
+            say(f"The pull request of {patch.slug} holds commits now merged: run `pr {patch.slug}`")
 
 
 def _report_needless(workspace: Workspace) -> None:
@@ -143,11 +186,9 @@ def _report_needless(workspace: Workspace) -> None:
 
 def _abort(workspace: Workspace, under_way: Rebase | None) -> int:
     if under_way:
-        tree, work = rebase.folder(workspace), under_way.tip
-        if under_way.conflicts and (tree / ".git").exists():
-            work = repository.commit_everything(tree)
-        say(f"What the bump had done is kept as {repository.back_up(workspace, work)}")
+        backup = repository.back_up(workspace, rebase.work_so_far(workspace, under_way))
+        say(f"What the bump had done is kept as {backup}")
+        bump_folder.remove(workspace)
         state.bump_path(workspace).unlink()
-    rebase.remove_folder(workspace)
     say("No bump is in progress: the pin is unchanged")
     return 0

@@ -1,7 +1,8 @@
 """Add someone's patch to the end of the series, and to .work/patched.
 
-It takes a pull request's .diff or .patch, and the output of `git diff` or `git format-patch`. One
-patch is one pull request, so several commits become one, which keeps every message and author.
+It takes a pull request's .diff or .patch, a saved mail, and the output of `git diff`, `git show`,
+`git log -p` or `git format-patch`. One patch is one pull request, so several commits become one,
+which keeps every message and author.
 Read it first: it becomes part of .work/venv, and testing it runs its code.
 
 examples:
@@ -22,6 +23,7 @@ from coreml_workspace.git.run import TOOL_IDENTITY, git, tree_of, user_identity
 from coreml_workspace.output import count, say
 from coreml_workspace.series import patchfile, series_file, stack
 from coreml_workspace.series.patch import Patch, slug_for
+from coreml_workspace.series.stack import Stack
 from coreml_workspace.sync import layout, saving, transaction
 from coreml_workspace.workspace import Workspace
 
@@ -41,11 +43,12 @@ def _slug(text: str) -> str:
 def run(workspace: Workspace, args: argparse.Namespace) -> int:
     built = stack.require_saved(workspace)
     text = patchfile.read(args.file)
-    if twin := _already_in(workspace, built.patches, text):
+    if twin := _already_in(built, text):
         layout.refresh(workspace)
         say(f"{args.file.name} is already in the series, as {twin.slug}")
         return 0
-    parts = patchfile.apply_text(workspace, text, built.state.head, args.file.name)
+    clues = patchfile.clues_for_anyones(workspace)
+    parts = patchfile.apply_text(workspace, text, built.state.head, args.file.name, clues)
     taken = [*built.state.slugs, *series_file.unlisted(workspace)]
     if args.name and args.name.lower() in map(str.lower, taken):
         raise WorkspaceError(f"patches/ already has a patch named {args.name}: choose another")
@@ -64,16 +67,17 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     return 0
 
 
-def _already_in(workspace: Workspace, patches: list[Patch], text: bytes) -> Patch | None:
-    """The patch that this file gives. Applied twice, a file can land on look-alike lines."""
-    repo = workspace.patched
+def _already_in(built: Stack, text: bytes) -> Patch | None:
+    """The patch that this file gives, whatever later patches have done to its lines."""
+    workspace, repo = built.workspace, built.workspace.patched
+    clues = patchfile.clues_for_anyones(workspace)
     added = {line for line in text.splitlines() if line.startswith(b"+") and line[:3] != b"+++"}
-    for patch in patches:
+    for patch in built.patches:
         own = diffs.between(repo, f"{patch.id}^", patch.id).splitlines()
         if added and added.isdisjoint(own):
             continue
         try:
-            made = patchfile.apply_text(workspace, text, f"{patch.id}^", "")[-1]
+            made = patchfile.apply_text(workspace, text, f"{patch.id}^", "patch", clues)[-1]
         except WorkspaceError:
             continue
         if not git(repo, "diff-tree", "--name-only", made.id, patch.id):

@@ -12,7 +12,7 @@ import argparse
 from dataclasses import replace
 
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git.run import git, is_ancestor
+from coreml_workspace.git.run import git, is_ancestor, unmerged
 from coreml_workspace.output import count, note, say
 from coreml_workspace.series import repository, stack
 from coreml_workspace.sync import saving, transaction
@@ -29,12 +29,12 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     head = built.patches[-1].id if built.patches else built.pin_commit
     edited = repository.uncommitted(workspace)
     left_out = edited and f"{count(len(edited), 'file')} with uncommitted edits ({edited[0]})"
-    if head == built.state.head:
+    saved = saving.files_for(built, built.patches)
+    if head == built.state.head and not saved.contents:
         if left_out:
             raise WorkspaceError(f"only commits are saved: commit the {left_out} in .work/patched")
         say("Nothing to save")
         return 0
-    saved = saving.files_for(built, built.patches)
     stack.require_built(workspace)  # patches/ may have been pulled meanwhile
     transaction.commit(
         workspace, replace(built.state, head=head, patches=saved.digests), saved.contents
@@ -50,7 +50,7 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
 def _require_straight_line(workspace: Workspace, pin_commit: str) -> None:
     repo = workspace.patched
     repository.require_branch(workspace)
-    if repository.unmerged(repo):
+    if unmerged(repo):
         raise WorkspaceError(".work/patched has a conflict: resolve it, `git add` and commit")
     if not is_ancestor(repo, pin_commit, "HEAD"):
         raise WorkspaceError(

@@ -1,6 +1,8 @@
-"""Show the pin, the source, each patch with its upstream status and size, and what is unsaved.
+"""Show the pin, each patch's size and standing, what to send next and what is unsaved.
 
-It changes nothing, and answers while another command runs.
+A patch's trailer Upstream-Status is `Pending`, `Submitted URL`, `Merged URL` or `Local: reason`.
+A pending patch is sendable once it has no Depends-On left. `status` changes nothing, and answers
+while another command runs.
 
 example:
   coreml-workspace status
@@ -13,11 +15,13 @@ from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git.commits import Commit
 from coreml_workspace.git.run import git
 from coreml_workspace.output import count, say
-from coreml_workspace.series import repository, series_file, stack, state
+from coreml_workspace.series import progress, repository, series_file, stack, state
 from coreml_workspace.series.stack import Stack
+from coreml_workspace.upstream import libraries
 from coreml_workspace.workspace import Workspace
 
 _FILES_SHOWN = 20
+_PATCHES_SUGGESTED = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +36,8 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
         built = Stack(workspace, recorded)
         say(f"Source:  {built.origin.source}, with native libraries from {built.origin.native}")
         _show_patches(built)
+        _show_sendable(built)
+        _show_ignored(workspace)
         _show_unsaved(built)
     else:
         say(f"Series:  {count(len(slugs), 'patch')}")
@@ -50,7 +56,7 @@ def _show_patches(built: Stack) -> None:
         (
             patch.slug,
             _size(built.workspace, patch),
-            ", ".join(patch.trailers["Upstream-Status"]) or "-",
+            progress.describe(patch, built.patches),
             "" if patch.id in saved else "(rewritten)" if patch.slug in built.saved else "(new)",
         )
         for patch in built.patches
@@ -59,6 +65,22 @@ def _show_patches(built: Stack) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         say("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _show_sendable(built: Stack) -> None:
+    ready = [
+        f"pr {slug}" + (f" (before {count(waiting, 'other')})" if waiting else "")
+        for slug, waiting in progress.sendable(built.patches).items()
+    ]
+    if built.patches:
+        _show("Send:", _shortened(ready, _PATCHES_SUGGESTED) or ["nothing now"])
+
+
+def _show_ignored(workspace: Workspace) -> None:
+    names = [
+        f"{name}, which no patch or backup holds" for name in libraries.ignored_code(workspace)
+    ]
+    _show("Ignored:", _shortened(names, _FILES_SHOWN))
 
 
 def _size(workspace: Workspace, patch: Commit) -> str:
@@ -74,8 +96,19 @@ def _show_unsaved(built: Stack) -> None:
         dropped = set(built.saved) - {patch.slug for patch in built.patches}
         lines += ["commits: run `save`", *(f"dropped {slug}" for slug in sorted(dropped))]
     edited = repository.uncommitted(built.workspace)
-    lines += [f"uncommitted {path}" for path in edited[:_FILES_SHOWN]]
-    if edited[_FILES_SHOWN:]:
-        lines.append(f"and {len(edited) - _FILES_SHOWN} more")
-    for number, line in enumerate(lines or ["nothing"]):
-        say(f"{'' if number else 'Unsaved:':9}{line}")
+    flags = repository.hidden(built.workspace.patched)
+    named = [
+        f"uncommitted {path}"
+        + (f" (hidden from git: `git update-index --no-{flags[path]}`)" if path in flags else "")
+        for path in edited
+    ]
+    _show("Unsaved:", [*lines, *_shortened(named, _FILES_SHOWN)] or ["nothing"])
+
+
+def _shortened(lines: list[str], shown: int) -> list[str]:
+    return [*lines[:shown], f"and {len(lines) - shown} more"] if lines[shown:] else lines
+
+
+def _show(label: str, lines: list[str]) -> None:
+    for number, line in enumerate(lines):
+        say(f"{'' if number else label:9}{line}")

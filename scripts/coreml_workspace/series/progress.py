@@ -1,0 +1,66 @@
+"""How far each patch is on its way upstream, and so what to send next. Pure."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from coreml_workspace.git.commits import CommitData
+from coreml_workspace.series.patch import Patch
+
+
+class Stage(Enum):
+    PENDING = "pending"
+    SUBMITTED = "submitted"
+    MERGED = "merged"
+    LOCAL = "local"
+    OTHER = "other"
+    """Free text, which is shown as it is."""
+
+
+@dataclass(frozen=True)
+class UpstreamStatus:
+    stage: Stage
+    text: str
+    url: str | None
+
+    @property
+    def number(self) -> int | None:
+        """Of its pull request."""
+        found = re.search(r"/pull/(\d+)", self.url or "")
+        return int(found[1]) if found else None
+
+
+def status_of(patch: CommitData) -> UpstreamStatus:
+    """The last `Upstream-Status` counts. A patch with none is pending."""
+    text = ["Pending", *patch.trailers["Upstream-Status"]][-1]
+    word = re.split(r"\W", text, maxsplit=1)[0].lower()
+    stage = next((stage for stage in Stage if stage.value == word), Stage.OTHER)
+    url = re.search(r"\w+://[^\s\])>,]+", text)
+    return UpstreamStatus(stage, text, url[0] if url else None)
+
+
+def describe(patch: Patch, series: Sequence[Patch]) -> str:
+    """Its status and, after a colon, what that leaves to do."""
+    status = status_of(patch)
+    if status.stage is Stage.MERGED:
+        return f"{status.text}: `bump` to a pin that has it"
+    if status.stage is not Stage.PENDING:
+        return status.text
+    stages = {other.slug: status_of(other).stage for other in series}
+    remarks = {Stage.MERGED: " (merged: `bump`)", Stage.LOCAL: " (local)", None: " (no such patch)"}
+    awaited = [slug + remarks.get(stages.get(slug), "") for slug in patch.trailers["Depends-On"]]
+    return f"{status.text}: " + (f"waits for {', '.join(awaited)}" if awaited else "sendable now")
+
+
+def sendable(series: Sequence[Patch]) -> dict[str, int]:
+    """Each patch that can go now, with how many others wait for it, the most awaited first."""
+    needs: dict[str, set[str]] = {}
+    for patch in series:
+        direct = patch.trailers["Depends-On"]
+        needs[patch.slug] = set(direct).union(*(needs.get(slug, ()) for slug in direct))
+    pending = [patch.slug for patch in series if status_of(patch).stage is Stage.PENDING]
+    waiting = {
+        slug: sum(slug in needs[other] for other in pending) for slug in pending if not needs[slug]
+    }
+    return dict(sorted(waiting.items(), key=lambda item: -item[1]))

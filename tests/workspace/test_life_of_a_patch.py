@@ -1,0 +1,156 @@
+"""One patch from its first pull request to upstream's main, and the patches that wait for it."""
+
+import shlex
+
+import pytest
+
+from coreml_workspace.git.commits import CommitData
+from coreml_workspace.pull_request import sending
+from coreml_workspace.series import progress, stack
+from coreml_workspace.series.progress import Stage
+from fake_upstream import OPS
+from sandbox import git, publish
+
+URL = "https://example.com/apple/coremltools/pull/7"
+HELPER = "coremltools/helpers.py"
+DOUBLE = "def _twice(x):\n    factor = 2\n    return x * factor\n"
+
+
+def prepare(sandbox, slug, capsys):
+    """What `pr` prints once it has measured the patch."""
+    patches = stack.with_dependencies(stack.load(sandbox.workspace).patches, slug)
+    sending.prepare(sandbox.workspace, patches, "The body\n")
+    return capsys.readouterr().out
+
+
+def run_git_commands(output, cwd, fork):
+    for line in output.splitlines():
+        if line.startswith("  git "):
+            git(cwd, *shlex.split(line.replace("YOUR_FORK_URL", shlex.quote(str(fork))))[1:])
+
+
+def edit_patch_file(sandbox, slug, old, new):
+    path = sandbox.workspace.patches / f"{slug}.patch"
+    path.write_text(path.read_text().replace(old, new))
+    sandbox.run("build")
+
+
+def test_open_changes_requested_squash_merged_with_a_rename_and_bumped(
+    make_sandbox, add_remote, tmp_path, capsys
+):
+    sandbox, fork = make_sandbox(), tmp_path / "fork"
+    remote = add_remote(sandbox)
+    sandbox.run("build", "--source", "submodule", "--native", "wheel")
+    git(tmp_path, "clone", "--bare", remote, fork)
+    first = {HELPER: DOUBLE, **sandbox.with_result("pad", "_twice(x)")}
+    sandbox.commit("Fix pad\n\nUpstream-Status: Pending", first)
+    changed = {HELPER: DOUBLE.replace("(x)", "(x, exact=True)")}
+    second = changed | sandbox.with_result("conv", "_twice(x, False)")
+    sandbox.commit("Fix conv\n\nIt calls `_twice`.\n\nDepends-On: fix-pad", second)
+    sandbox.run("save")
+    status = sandbox.run("status")
+    assert "Pending: waits for fix-pad" in status
+    assert "Send:    pr fix-pad (before 1 other)" in status
+
+    opened = prepare(sandbox, "fix-pad", capsys)
+    assert "gh pr create" in opened
+    assert "--force" not in opened
+    run_git_commands(opened, tmp_path, fork)
+    edit_patch_file(sandbox, "fix-pad", "Pending", f"Submitted {URL}")
+    assert "Send:    nothing now" in sandbox.run("status")
+    assert "git -C" not in prepare(sandbox, "fix-pad", capsys)
+
+    # Changes are requested, and take two tries, of which only the second is pushed.
+    for old, new in (("return _twice(x)", "return +_twice(x)"), ("+_twice(x)", "_twice(+x)")):
+        edit_patch_file(sandbox, "fix-pad", old, new)
+        again = prepare(sandbox, "fix-pad", capsys)
+    assert "range-diff against what you pushed to fork" in again
+    assert "-+    return _twice(x)\n" in again
+    assert "++    return _twice(+x)\n" in again
+    assert f"gh pr edit {URL}" in again
+    run_git_commands(again, tmp_path, fork)
+    assert git(fork, "rev-parse", "fix-pad") == sandbox.git("rev-parse", "pr/fix-pad")
+
+    merged = {name: git(fork, "show", f"fix-pad:{name}") for name in (OPS, HELPER)}
+    renamed = {name: text.replace("_twice", "_doubled") for name, text in merged.items()}
+    publish(remote, renamed, "Double in pad (#7)")
+    bumped = sandbox.run("bump", "main", "--no-test")
+    assert "upstream has fix-pad\n  upstream calls _twice _doubled" in bumped
+    assert "Send:    pr fix-conv\n" in sandbox.run("status")
+    assert b"_twice" not in b"".join([*sandbox.sources().values(), *sandbox.patches().values()])
+    assert b"def _doubled(x, exact=True)" in sandbox.sources()["helpers.py"]
+
+    run_git_commands(prepare(sandbox, "fix-conv", capsys), tmp_path, fork)
+    assert git(fork, "log", "-2", "--format=%s", "fix-conv") == "Fix conv\nDouble in pad (#7)\n"
+
+
+def test_a_new_clone_learns_from_the_pull_request_what_was_sent(sandbox, remote, capsys):
+    sandbox.run("build", "--source", "submodule", "--native", "wheel")
+    git(remote, "switch", "--detach")
+    sent = publish(remote, sandbox.with_result("pad", "x + x", remote), "Fix pad")
+    git(remote, "update-ref", "refs/pull/7/head", sent)
+    git(remote, "switch", "main")
+    edit_patch_file(sandbox, "fix-pad", "Pending", f"Submitted {URL}")
+    output = prepare(sandbox, "fix-pad", capsys)
+    assert f"--force-with-lease=fix-pad:{sent}" in output
+    assert "-+    return x + x" in output
+
+
+def test_without_the_submodule_the_commands_work_twice_in_a_clone(
+    sandbox, remote, tmp_path, capsys
+):
+    clone = tmp_path / "clone"
+    git(tmp_path, "clone", remote, clone)
+    run_git_commands(prepare(sandbox, "fix-pad", capsys), clone, remote)
+    edit_patch_file(sandbox, "fix-pad", "2 * x", "x * 2")
+    again = prepare(sandbox, "fix-pad", capsys)
+    assert "++    return x * 2" in again
+    run_git_commands(again, clone, remote)
+    assert "x * 2" in git(remote, "show", f"fix-pad:{OPS}")
+    assert git(remote, "log", "--format=%s", "main..fix-pad") == "Fix pad\n"
+
+
+def test_the_mailbox_has_no_setting_and_no_placeholder_in_it(sandbox, capsys):
+    message = "Fix pool\n\nWhy.\n\nCo-authored-by: Ann <ann@x.org>\nFixes: https://example.com/1"
+    placeholder = "--author=The maintainers <all@users.noreply.project.example>"
+    sandbox.commit(message, sandbox.with_result("pool", "1"), placeholder)
+    for setting in ("format.signOff", "diff.noprefix", "format.coverLetter"):
+        sandbox.git("config", setting, "true")
+    prepare(sandbox, "fix-pool", capsys)
+    mail = (sandbox.workspace.work / "pr/fix-pool/fix-pool.patch").read_text()
+    assert mail.partition("Subject: ")[2].startswith(
+        "Fix pool\n\nWhy.\n\nFixes https://example.com/1\n\nCo-authored-by: Ann <ann@x.org>\n\n"
+        f"diff --git a/{OPS} b/{OPS}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "stage", "number"),
+    [
+        ("", Stage.PENDING, None),
+        ("pending, after the holidays", Stage.PENDING, None),
+        (f"Submitted [{URL}]", Stage.SUBMITTED, 7),
+        (f"MERGED: {URL}/files", Stage.MERGED, 7),
+        ("Local: upstream does not want channels_last", Stage.LOCAL, None),
+        ("Locally useful", Stage.OTHER, None),
+    ],
+)
+def test_the_vocabulary_of_upstream_status(text, stage, number):
+    status = progress.status_of(CommitData(f"Subject\n\nUpstream-Status: {text}", "", "", ""))
+    assert (status.stage, status.number, status.text) == (stage, number, text or "Pending")
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "second"),
+    [
+        (f"Merged {URL}", ": `bump` to a pin that has it", "waits for fix-pad (merged: `bump`)"),
+        ("Local: only for us", "", "waits for fix-pad (local)"),
+        ("Asked on the forum", "", "waits for fix-pad"),
+    ],
+)
+def test_status_says_what_each_patch_waits_for(sandbox, text, first, second):
+    edit_patch_file(sandbox, "fix-pad", "Pending", text)
+    lines = sandbox.run("status").splitlines()
+    assert lines[3].endswith(text + first)
+    assert lines[4].endswith(second)
+    assert lines[5] == "Send:    nothing now"
