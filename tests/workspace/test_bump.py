@@ -157,6 +157,25 @@ def test_a_patch_merged_in_another_form_can_be_given_up_at_its_conflict(sandbox)
     assert re.findall(rb"return (.*)", sandbox.sources()["ops.py"]) == [b"x + x", b"x", b"pad(x)"]
 
 
+def test_a_rename_is_followed_but_a_real_conflict_stops_once(make_sandbox):
+    mine, other = "coremltools/mine.py", {"coremltools/other.py": "_pool = 'unrelated'\n"}
+    sandbox, text = make_sandbox(other), "def _pool(x):\n    a = 1\n    b = 2\n    return x\n"
+    sandbox.commit("Add", {mine: text})
+    sandbox.commit("Change", {mine: (text := text.replace("return x", "return x + a"))})
+    again = {mine: text.replace("(x):", "(x, y):"), "coremltools/other.py": "_pool = 'still'\n"}
+    sandbox.commit("Again", again)
+    sandbox.run("save")
+    theirs = "def _reduce(x):\n    a = 1\n    b = 2\n    return +x\n"
+    fake_upstream.release(sandbox.downloads, "2.0", {**other, mine: theirs})
+    assert "change conflicts" in sandbox.run(*BUMP, "--merged", "add", status=1)
+    folder = sandbox.workspace.work / "bump"
+    write(folder, {mine: theirs.replace("+x", "+x + a")})
+    git(folder, "add", mine)
+    sandbox.run("bump", "--continue", "--no-test")
+    assert sandbox.sources()["mine.py"].startswith(b"def _reduce(x, y):")
+    assert sandbox.sources()["other.py"] == b"_pool = 'still'\n"
+
+
 def test_a_pin_that_cannot_have_the_patch_does_not_replace_it(sandbox):
     fake_upstream.release(sandbox.downloads, "2.0")
     assert "changed no file of fix-pad" in sandbox.refused(*BUMP, "--merged", "fix-pad")

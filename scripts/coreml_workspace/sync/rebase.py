@@ -131,7 +131,7 @@ def work_so_far(workspace: Workspace, rebase: Rebase) -> str:
 def _merge(built: Stack, rebase: Rebase, patch: Patch) -> list[str]:
     """Merge the patch in .work/bump, and return the files that the person must look at."""
     repo, tree = built.workspace.patched, bump_folder.path(built.workspace)
-    commit = renames.carried_into(repo, patch, rebase.renamed).id
+    commit = renames.carried_into(built, patch, rebase.renamed).id
     try:
         git(tree, "cherry-pick", "--no-commit", commit)
     except GitError:
@@ -166,12 +166,12 @@ def _accept(built: Stack, rebase: Rebase, patch: Patch, tree: str | None) -> Non
     """Record what the patch makes of the tip. With None, or no change, it is dropped."""
     repo = built.workspace.patched
     if tree and tree != tree_of(repo, rebase.tip):
-        patch = renames.carried_into(repo, patch, rebase.renamed)
+        patch = renames.carried_into(built, patch, rebase.renamed)
         like = replace(patch, message=_without_dependencies(built, patch, rebase.merged))
         rebase.done[patch.slug] = commits.write(repo, like, tree, rebase.tip)
     else:
         rebase.merged.append(patch.slug)
-        rebase.renamed |= renames.find(repo, patch, built.pin_commit, rebase.onto)
+        rebase.renamed |= renames.find(built, patch, rebase.onto)
     rebase.conflicts = []
     write(built.workspace, rebase)
 

@@ -2,28 +2,30 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from coreml_workspace.git import commits, diffs, hunks
-from coreml_workspace.git.run import GitError, git, git_bytes, store
+from coreml_workspace.git.run import git_bytes, store
 from coreml_workspace.series.patch import Patch
+from coreml_workspace.series.stack import Stack
 
 _DEFINES = re.compile(rb"[ \t]*(?:async +)?(?:def|class) +(\w+)|(\w+) *[=:]")
+# Elsewhere in a message, a name such as "crop" is only a word.
+_CODE_IN_PROSE = re.compile(r"`[^`]*`|^    .*|^Changes-Test:.*|\w*(_|[a-z][A-Z])\w*", re.MULTILINE)
 
 
-def find(repo: Path, ours: Patch, old_pin: str, new_pin: str) -> dict[str, str]:
+def find(built: Stack, ours: Patch, new_pin: str) -> dict[str, str]:
     """What the new pin calls each function, class or constant that `ours` brought in and it lacks.
 
     A name counts when upstream's new lines are ours but for it, and agree on what stands there.
     """
-    parent = f"{ours.id}^"
+    repo, parent = built.workspace.patched, f"{ours.id}^"
     paths = {path for path in diffs.changed_paths(repo, parent, ours.id) if path.endswith(".py")}
-    written = _added_lines(repo, parent, ours.id, paths)
-    merged = _added_lines(repo, old_pin, new_pin, paths)
+    written = _added_lines(built, parent, ours.id, paths)
+    merged = _added_lines(built, built.pin_commit, new_pin, paths)
     defined = {found[1] or found[2] for line in written if (found := _DEFINES.match(line))}
-    lost = {name for name in defined if not _occurs(repo, name, parent, new_pin)}
+    lost = defined - _words(built, parent, paths) - _words(built, new_pin, paths)
     votes: dict[bytes, Counter[bytes]] = {name: Counter() for name in lost}
     for line in set(written):
         words = re.split(rb"(\w+)", line.strip())
@@ -32,8 +34,7 @@ def find(repo: Path, ours: Patch, old_pin: str, new_pin: str) -> dict[str, str]:
             for match in filter(None, (shape.fullmatch(other.strip()) for other in set(merged))):
                 for name, candidate in zip(names, match.groups(), strict=True):
                     votes[name][candidate] += 1
-    texts = (git_bytes(repo, "cat-file", "blob", blob) for blob in _blobs(repo, ours.id, paths))
-    taken = {word for text in texts for word in re.findall(rb"\w+", text)}
+    taken = _words(built, ours.id, paths) | _words(built, built.state.head, paths)
     chosen = {}
     for name, candidates in votes.items():
         ranked = [item for item in candidates.most_common() if item[0] not in taken]
@@ -43,45 +44,46 @@ def find(repo: Path, ours: Patch, old_pin: str, new_pin: str) -> dict[str, str]:
     return {old: new for old, new in sorted(chosen.items()) if uses[new] == 1}
 
 
-def carried_into(repo: Path, patch: Patch, renames: Mapping[str, str]) -> Patch:
+def carried_into(built: Stack, patch: Patch, renames: Mapping[str, str]) -> Patch:
     """The patch as if it, and the files that it changes, had always used the new names."""
     if not renames:
         return patch
-    names = re.compile(rb"\b(%b)\b" % "|".join(renames).encode())
+    repo, parent = built.workspace.patched, f"{patch.id}^"
+    paths = [path for path in diffs.changed_paths(repo, parent, patch.id) if path.endswith(".py")]
+    new_names = {old.encode(): new.encode() for old, new in renames.items()}
+    # In a file that had the name before the series did, it means something else.
+    kept = {path: _words(built, built.pin_commit, {path}) for path in paths}
 
-    def renamed(text: bytes) -> bytes:
-        return names.sub(lambda found: renames[found[0].decode()].encode(), text)
+    def renamed(text: bytes, but_for: Collection[bytes] = ()) -> bytes:
+        words = re.split(rb"(\w+)", text)
+        return b"".join(word if word in but_for else new_names.get(word, word) for word in words)
 
-    def tree_with_new_names(commit: str) -> str:
+    def with_new_names(commit: str) -> str:
         changes = [
-            (mode, store(repo, renamed(git_bytes(repo, "cat-file", "blob", blob))), path)
+            (
+                mode,
+                store(repo, renamed(git_bytes(repo, "cat-file", "blob", blob), kept[path])),
+                path,
+            )
             for path, (mode, blob) in diffs.listing(repo, commit).items()
-            if path in paths and path.endswith(".py")
+            if path in kept
         ]
         return diffs.with_entries(repo, commit, changes)
 
-    paths = set(diffs.changed_paths(repo, f"{patch.id}^", patch.id))
-    # In prose, a name such as "crop" is also a word.
-    in_code = re.compile(r"`[^`]*`|^    .*|^Changes-Test:.*|\w*(?:_|[a-z][A-Z])\w*", re.MULTILINE)
-    message = in_code.sub(lambda found: renamed(found[0].encode()).decode(), patch.message)
+    message = _CODE_IN_PROSE.sub(lambda code: renamed(code[0].encode()).decode(), patch.message)
     patch = replace(patch, message=message)
-    parent = commits.write(repo, patch, tree_with_new_names(f"{patch.id}^"), None)
-    return replace(patch, id=commits.write(repo, patch, tree_with_new_names(patch.id), parent))
+    before = commits.write(repo, patch, with_new_names(parent), None)
+    return replace(patch, id=commits.write(repo, patch, with_new_names(patch.id), before))
 
 
-def _added_lines(repo: Path, old: str, new: str, paths: set[str]) -> list[bytes]:
-    files = hunks.parse(diffs.between(repo, old, new, "--unified=0"))
+def _added_lines(built: Stack, old: str, new: str, paths: set[str]) -> list[bytes]:
+    files = hunks.parse(diffs.between(built.workspace.patched, old, new, "--unified=0"))
     changed = (hunk for file in files if file.target in paths for hunk in file.hunks)
     return [line for hunk in changed for line in hunk.new]
 
 
-def _blobs(repo: Path, commit: str, paths: set[str]) -> list[str]:
-    return [blob for path, (_, blob) in diffs.listing(repo, commit).items() if path in paths]
-
-
-def _occurs(repo: Path, name: bytes, *trees: str) -> bool:
-    try:
-        git(repo, "grep", "-qwF", "-e", name.decode(), *trees, "--", "*.py")
-    except GitError:
-        return False
-    return True
+def _words(built: Stack, commit: str, paths: set[str]) -> set[bytes]:
+    repo = built.workspace.patched
+    blobs = (blob for path, (_, blob) in diffs.listing(repo, commit).items() if path in paths)
+    texts = (git_bytes(repo, "cat-file", "blob", blob) for blob in blobs)
+    return {word for text in texts for word in re.findall(rb"\w+", text)}
