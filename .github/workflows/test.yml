@@ -17,11 +17,15 @@ concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
   cancel-in-progress: true
 
+env:
+  # Without it, torch comes with about 3 GB of CUDA libraries on Linux.
+  PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+
 jobs:
   check:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - uses: ./.github/actions/setup
       - run: nox -s check
 
@@ -32,17 +36,14 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - uses: ./.github/actions/setup
       - run: nox -s build
-      - name: Test one shard
-        env:
-          TARGETS: ${{ inputs.targets }}
-          SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
-        run: |
-          read -ra targets <<< "$TARGETS"
-          nox -s test -- --shard "$SHARD" "${targets[@]}"
-      - uses: actions/upload-artifact@v4
+      - uses: ./.github/actions/test
+        with:
+          arguments: --shard ${{ matrix.shard }}/${{ strategy.job-total }} ${{ inputs.targets }}
+          part: ${{ matrix.shard }}
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: shard-${{ matrix.shard }}
@@ -54,8 +55,8 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: shard-*
           path: shards
@@ -68,11 +69,15 @@ jobs:
   core-ml:
     runs-on: macos-15 # Apple silicon
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - uses: ./.github/actions/setup
       - run: nox -s build
-      - run: nox -s test -- --runtime both
+      - uses: ./.github/actions/test
+        with:
+          arguments: --runtime both
       - uses: ./.github/actions/report
         if: ${{ !cancelled() }}
         with:
           name: report-core-ml
+      - run: nox -s check
+        if: ${{ !cancelled() }}

@@ -9,7 +9,7 @@ runs:
   steps:
     - run: cat .work/report/report.md >> "$GITHUB_STEP_SUMMARY"
       shell: bash
-    - uses: actions/upload-artifact@v4
+    - uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.name }}
         path: .work/report
