@@ -1,5 +1,7 @@
 """Reading what people type, and writing so that no reader ever sees half a file."""
 
+from __future__ import annotations
+
 import codecs
 import hashlib
 import os
@@ -17,12 +19,13 @@ def write_atomically(path: Path, data: bytes | str) -> None:
     write_together({path: data.encode() if isinstance(data, str) else data})
 
 
-def write_together(contents: Mapping[Path, bytes]) -> None:
+def write_together(contents: Mapping[Path, bytes], mode: int = 0o666) -> None:
     """Write every file in full before replacing the first, so that a full disk changes none."""
     drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.draft") for path in contents}
     try:
         for path, draft in drafts.items():
             path.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch(mode)
             with draft.open("wb") as stream:
                 stream.write(contents[path])
                 stream.flush()

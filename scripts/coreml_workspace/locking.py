@@ -10,8 +10,11 @@ from coreml_workspace.output import note
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
     """Wait for the lock and hold it. The system releases it when a process is killed."""
+    import logging
+
     import filelock  # slow to import, and not every command takes a lock
 
+    logging.getLogger("filelock").setLevel(logging.WARNING)  # an old nox prints debug lines
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path)
     try:

@@ -66,13 +66,19 @@ NATIVE_SOURCES = {
     "CMakeLists.txt": """\
 cmake_minimum_required(VERSION 3.15)
 project(fake CXX)
+add_library(helper STATIC mlmodel/helper.cpp)
+set_property(TARGET helper PROPERTY POSITION_INDEPENDENT_CODE ON)
+add_executable(test_runner mlmodel/tests/runner.cpp)
 add_library(native MODULE native.cpp)
+target_link_libraries(native helper)
 target_include_directories(native PRIVATE ${PYTHON_INCLUDE_DIR})
 if(APPLE)
   target_link_options(native PRIVATE -undefined dynamic_lookup)
 endif()
 set_target_properties(native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/coremltools)
 """,
+    "mlmodel/helper.cpp": "int helper() { return 0; }\n",
+    "mlmodel/tests/runner.cpp": "#error the package does not need this\n",
     "native.cpp": """\
 #include <Python.h>
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "libnative", "compiled here"};

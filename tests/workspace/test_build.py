@@ -161,10 +161,10 @@ def test_a_chosen_torch_is_installed_once_and_lasts(sandbox, monkeypatch):
     calls = []
     monkeypatch.setattr(environment, "pip", lambda _, *arguments: calls.append(arguments))
     default = environment.versions_of("trees")["torch"]
-    sandbox.run("build", "--torch", "2.8.0")
-    assert "torch 2.8.0" in sandbox.run("build")
+    sandbox.run("build", "--torch", "2.9.1")
+    assert "torch 2.9.1" in sandbox.run("build")
     assert f"torch {default}" in sandbox.run("build", "--torch", default)
-    assert calls == [("install", "torch==2.8.0"), ("install", f"torch=={default}")]
+    assert calls == [("install", "torch==2.9.1"), ("install", f"torch=={default}")]
 
 
 def test_a_torch_that_pip_cannot_find_leaves_the_old_one(sandbox):
@@ -183,7 +183,7 @@ def test_an_interrupted_install_is_done_again_in_full(sandbox, monkeypatch):
             raise KeyboardInterrupt
 
     monkeypatch.setattr(environment, "pip", pip)
-    sandbox.refused("build", "--torch", "2.8.0")
+    sandbox.refused("build", "--torch", "2.9.1")
     sandbox.run("build")
     default = environment.versions_of("trees")["torch"]
     assert calls[1] == ("install", f"torch=={default}", "--ignore-installed")

@@ -50,6 +50,13 @@ def test_every_verb_is_a_nox_session():
             "-s build test -- --torch 2.8.0 TestPad --set-aside",
             {"build": ["--torch=2.8.0", "--set-aside"], "test": ["TestPad"]},
         ),
+        (
+            "-s build test -- --with a TestPad --with b --no-executorch --python python3.12",
+            {
+                "build": ["--python=python3.12", "--no-executorch", "--with=a", "--with=b"],
+                "test": ["TestPad"],
+            },
+        ),
         ("-s save test -- --each", {"save": [], "test": ["--each"]}),
     ],
 )

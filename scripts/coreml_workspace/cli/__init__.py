@@ -1,5 +1,11 @@
-"""The command line and the nox sessions. nox imports this before anything is installed."""
+"""The command line and the nox sessions. nox imports this on whichever Python runs it."""
 
-from coreml_workspace.cli.entry import main
+from __future__ import annotations
 
-__all__ = ["main"]
+from collections.abc import Sequence
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    from coreml_workspace.cli import entry  # needs the Python that .work/venv has
+
+    return entry.main(argv)

@@ -1,6 +1,8 @@
-"""Sharing out the arguments that nox hands whole to every session."""
+"""Running a verb with its share of the arguments, which nox hands whole to every session."""
 
 import argparse
+import json
+import sys
 from collections.abc import Sequence
 
 from coreml_workspace.cli import entry
@@ -27,5 +29,18 @@ def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     parser = argparse.ArgumentParser(prog="nox -s build --", add_help=False, allow_abbrev=False)
     build.add_arguments(parser)
     options, rest = parser.parse_known_args(arguments)
-    flags = {f"--{key.replace('_', '-')}": value for key, value in vars(options).items() if value}
-    return [flag if value is True else f"{flag}={value}" for flag, value in flags.items()], rest
+    words = []
+    for key, value in vars(options).items():
+        flag = key.replace("_", "-")
+        if value == parser.get_default(key):
+            continue
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        else:
+            words += [f"--{flag}={one}" for one in (value if isinstance(value, list) else [value])]
+    return words, rest
+
+
+if __name__ == "__main__":
+    verb, nox_words, *given = sys.argv[1:]
+    sys.exit(entry.main([verb, *arguments_for(verb, json.loads(nox_words), given)]))

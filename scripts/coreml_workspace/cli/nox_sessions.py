@@ -1,8 +1,13 @@
-"""What the noxfile's sessions do. Imported by nox itself, before anything is installed."""
+"""What the noxfile's sessions do. Imported by nox itself, on whichever Python runs it."""
 
+from __future__ import annotations
+
+import argparse
+import json
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from coreml_workspace import environment
@@ -11,11 +16,32 @@ from coreml_workspace.workspace import Workspace
 
 
 def verb(root: Path, name: str, arguments: Sequence[str]) -> None:
+    if name == "build":
+        with _one_line_errors():
+            _provide_python(Workspace(root), arguments)
     if arguments:
-        from coreml_workspace.cli.nox_arguments import arguments_for  # slow to import
+        command_line = json.dumps(sys.argv[1:])
+        python(root, "-m", "coreml_workspace.cli.nox_arguments", name, command_line, *arguments)
+    else:
+        python(root, "-m", "coreml_workspace", name)
 
-        arguments = arguments_for(name, sys.argv[1:], arguments)
-    python(root, "-m", "coreml_workspace", name, *arguments)
+
+def _provide_python(workspace: Workspace, arguments: Sequence[str]) -> None:
+    """The verb runs in .work/venv, so the choice of its Python cannot be left to the verb."""
+    parser = argparse.ArgumentParser(prog="nox -s build --", add_help=False, allow_abbrev=False)
+    parser.add_argument("--python")
+    parser.add_argument("--torch", default=environment.choices(workspace).torch_version)
+    args, _ = parser.parse_known_args(arguments)
+    environment.use_python(workspace, environment.choose_python(workspace, args.python, args.torch))
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except (WorkspaceError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
 
 
 def python(root: Path, *arguments: str, group: str = "tool") -> None:
@@ -24,12 +50,9 @@ def python(root: Path, *arguments: str, group: str = "tool") -> None:
     A failure ends nox at once with the same exit status, where nox itself would always give 1.
     """
     workspace = Workspace(root)
-    try:
+    with _one_line_errors():
         environment.ensure_tool(workspace)
         environment.ensure(workspace, group)
-    except (WorkspaceError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
     env = {**environment.variables(workspace), "NOX_CURRENT_SESSION": "coreml-workspace"}
     with subprocess.Popen([workspace.python, *arguments], env=env) as process:
         try:

@@ -1,21 +1,27 @@
 """Rebuilding the native libraries from upstream's C++."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
-import sysconfig
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from coreml_workspace import environment
-from coreml_workspace import files
-from coreml_workspace.upstream import libraries
+from coreml_workspace import environment, files
+from coreml_workspace.environment import interpreter
+from coreml_workspace.environment.interpreter import Interpreter
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git.run import git, paths, private_index
-from coreml_workspace.output import note
+from coreml_workspace.git.run import git, private_index
+from coreml_workspace.output import count, note
+from coreml_workspace.upstream import libraries
 from coreml_workspace.workspace import Workspace
 
 _WAY_OUT = "or take the release's libraries with `build --native wheel`"
+# These two are what upstream's scripts/build.sh and CMakeLists.txt give its own wheels.
+_DEPLOYMENT_TARGET = "12.3"
+_MACOS_IN_THE_TAG = {"x86_64": "10_15", "arm64": "11_0"}
 _PYTHON_PATHS = """\
 import sysconfig
 print(sysconfig.get_path("include"))
@@ -23,20 +29,33 @@ print(*sysconfig.get_config_vars("LIBDIR", "LDLIBRARY"), sep="/")
 """
 
 
-def wheel_tag(python_tag: str) -> str:
-    """A local build promises no more than this machine's own platform."""
-    return f"{python_tag}-none-{re.sub(r'[-.]', '_', sysconfig.get_platform())}"
+def wheel_tag(python: Interpreter) -> str:
+    """One architecture, also for a universal Python. On Linux, no promise beyond this machine."""
+    system = f"macosx_{_MACOS_IN_THE_TAG[python.machine]}" if python.system == "darwin" else "linux"
+    return f"{python.tag}-none-{system}_{python.machine}"
 
 
-def sources_digest(workspace: Workspace, pin_commit: str) -> str:
-    """Of all but the Python source. deps/ counts whole, because the build copies Python from it."""
-    entries = paths(workspace.patched, "ls-tree", "-r", pin_commit)
-    inputs = (entry for entry in entries if not entry.endswith(".py") or "\tdeps/" in entry)
-    return files.sha256(os.fsencode("\n".join(inputs)))
+def configure_command(python: Interpreter, ccache: str | None) -> list[str]:
+    command = ["cmake", "-DCMAKE_BUILD_TYPE=Release"]
+    if ccache:
+        # Upstream's CMakeLists.txt would put ccache in front a second time.
+        command += [f"-DCMAKE_{language}_COMPILER_LAUNCHER={ccache}" for language in ("C", "CXX")]
+        command.append("-DHAS_CCACHE=OFF")
+    if python.system != "darwin":
+        return command
+    return [
+        *("xcrun", "--sdk", "macosx", *command),
+        f"-DCMAKE_OSX_DEPLOYMENT_TARGET={_DEPLOYMENT_TARGET}",
+        f"-DCMAKE_OSX_ARCHITECTURES={python.machine}",
+    ]
 
 
-def build(workspace: Workspace, pin_commit: str) -> dict[str, bytes]:
-    """Configure and build a copy of the pin, and return the files that this adds to the package."""
+def build(workspace: Workspace, tree: str) -> dict[str, bytes]:
+    """Configure and build a copy of a tree, and return the files that this adds to the package.
+
+    Each build starts afresh, because upstream's rules do not see a changed .proto file. It does so
+    in the same folder, which is what lets ccache help.
+    """
     include, library = subprocess.check_output(
         [workspace.python, "-c", _PYTHON_PATHS], text=True, env=environment.variables(workspace)
     ).splitlines()
@@ -45,23 +64,59 @@ def build(workspace: Workspace, pin_commit: str) -> dict[str, bytes]:
     source, binary = scratch / "source", scratch / "build"
     shutil.rmtree(scratch, ignore_errors=True)
     with private_index() as env:
-        git(workspace.patched, "read-tree", pin_commit, env=env)
+        git(workspace.patched, "read-tree", tree, env=env)
         git(workspace.patched, "checkout-index", "--all", f"--prefix={source}/", env=env)
-    note(f"Building the native libraries with CMake; the log is {log}")
+    note(f"Building the native libraries with CMake (`--native wheel` needs no build); see {log}")
     log.write_bytes(b"")
+    ccache = shutil.which("ccache", path=environment.variables(workspace)["PATH"])
     settings = (
-        "-DCMAKE_BUILD_TYPE=Release",
         f"-DPYTHON_EXECUTABLE={workspace.python}",
         f"-DPYTHON_INCLUDE_DIR={include}",
         f"-DPYTHON_LIBRARY={library}",
     )
-    _cmake(workspace, log, "-S", source, "-B", binary, *settings)
-    _cmake(workspace, log, "--build", binary, "--parallel", str(os.cpu_count() or 1))
+    files.write_atomically(binary / ".cmake/api/v1/query/codemodel-v2", b"")
+    configure = configure_command(interpreter.probe(workspace.python), ccache)
+    _run(workspace, log, [*configure, "-S", source, "-B", binary, *settings], _Progress(0))
+    targets, to_compile = _libraries(binary)
+    cores = os.cpu_count() or 1
+    hint = "with ccache" if ccache else "ccache would shorten the next build"
+    note(f"  {count(to_compile, 'file')} to compile on {count(cores, 'core')} ({hint})")
+    if targets:
+        command = ["cmake", "--build", str(binary), "--parallel", str(cores), "--target", *targets]
+        _run(workspace, log, command, _Progress(to_compile))
     built = {name: (source / name).read_bytes() for name in libraries.found_in(source)}
     if not built:
         raise WorkspaceError(f"CMake put no library into coremltools/: see {log}, {_WAY_OUT}")
     shutil.rmtree(scratch)
     return built
+
+
+def _libraries(binary: Path) -> tuple[list[str], int]:
+    """The targets that Python can load, and how many files they take. Upstream's tests are none."""
+    replies = (binary / ".cmake/api/v1/reply").glob("target-*.json")
+    targets = {target["id"]: target for target in (json.loads(p.read_bytes()) for p in replies)}
+    loadable = ("SHARED_LIBRARY", "MODULE_LIBRARY")
+    needed = [key for key, target in targets.items() if target["type"] in loadable]
+    names = sorted(targets[key]["name"] for key in needed)
+    for key in needed:  # which grows meanwhile
+        needed += {other["id"] for other in targets[key].get("dependencies", ())} - set(needed)
+    sources = (source for key in needed for source in targets[key]["sources"])
+    return names, sum("compileGroupIndex" in source for source in sources)
+
+
+class _Progress:
+    """Says at each tenth how long the rest should take, at the pace so far."""
+
+    def __init__(self, total: int) -> None:
+        self.total, self.started, self.since = total, 0, time.monotonic()
+
+    def see(self, line: bytes) -> None:
+        if not (self.total and re.search(rb"Building \w+ object", line)):
+            return
+        done, self.started = self.started, self.started + 1
+        if done and 10 * done // self.total > 10 * (done - 1) // self.total:
+            minutes = (time.monotonic() - self.since) / done * (self.total - done) / 60
+            note(f"  {done} of {self.total}, about {count(max(round(minutes), 1), 'minute')} left")
 
 
 def _require_tools(workspace: Workspace, include: Path) -> None:
@@ -74,12 +129,13 @@ def _require_tools(workspace: Workspace, include: Path) -> None:
         raise WorkspaceError(f"Python.h is not in {include}: install Python's headers, {_WAY_OUT}")
 
 
-def _cmake(workspace: Workspace, log: Path, *arguments: str | Path) -> None:
-    shown = 0
+def _run(
+    workspace: Workspace, log: Path, command: Sequence[str | Path], progress: _Progress
+) -> None:
     with (
         log.open("ab", buffering=0) as stream,
         subprocess.Popen(
-            ["cmake", *arguments],
+            command,
             env={**environment.variables(workspace), "LC_ALL": "C"},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -87,9 +143,7 @@ def _cmake(workspace: Workspace, log: Path, *arguments: str | Path) -> None:
     ):
         for line in process.stdout or ():
             stream.write(line)
-            if (percent := re.match(rb"\[ *(\d+)%\]", line)) and int(percent[1]) >= shown + 10:
-                shown = int(percent[1])
-                note(f"  {shown}%")
+            progress.see(line)
     if process.returncode:
         raise WorkspaceError(f"{_cause(log.read_text('utf-8', 'replace'))} (see {log}), {_WAY_OUT}")
 

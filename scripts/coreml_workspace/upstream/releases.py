@@ -74,6 +74,11 @@ def _download(
         return Path(folder, name).replace(path)
 
 
+def ref_for(version: str) -> str:
+    """Where .work/patched keeps a release that was fetched to be compared."""
+    return f"refs/upstream/release/{version}"
+
+
 def commit_of_sdist(workspace: Workspace, archive: Path) -> str:
     """The sdist's files as a commit in .work/patched, with the same id on every machine."""
     unpacked = workspace.work / "unpacked"

@@ -17,7 +17,7 @@ from coreml_workspace.git import commits, diffs, hunks, merging
 from coreml_workspace.git.commits import CommitData
 from coreml_workspace.git.merging import DoesNotApply
 from coreml_workspace.git.run import TOOL_IDENTITY, git, is_ancestor, merge_base, resolve, tree_of
-from coreml_workspace.series import patchfile, stack
+from coreml_workspace.series import patchfile, repository, stack
 from coreml_workspace.series.mail import UNDATED
 from coreml_workspace.series.patch import Patch, slug_for
 from coreml_workspace.series.stack import Stack
@@ -167,6 +167,7 @@ def _release(built: Stack, version: str) -> _Side:
     commit = releases.commit_of_sdist(built.workspace, archive)
     if commit == built.pin_commit:
         return _pin(built)
+    repository.set_ref(built.workspace, releases.ref_for(version), commit)
     note = f"{version} is the release's sdist, which has no history and no C++: its wheel's native"
     return _Side(commit, f"coremltools {version}", (f"{note} libraries suit it.",))
 

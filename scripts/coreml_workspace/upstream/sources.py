@@ -1,21 +1,20 @@
 """From a pin to something that runs: upstream's Python source, and proven native libraries."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
-from packaging.tags import platform_tags
-
-from coreml_workspace.upstream import cmake
-from coreml_workspace import environment
-from coreml_workspace.upstream import libraries
-from coreml_workspace.upstream import releases
-from coreml_workspace.upstream import submodule
-from coreml_workspace.series import trees
+from coreml_workspace import config, environment, files
 from coreml_workspace.config import Pin
+from coreml_workspace.environment import interpreter
+from coreml_workspace.environment.interpreter import Interpreter
 from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.git.run import GitError, git, resolve
 from coreml_workspace.output import note
+from coreml_workspace.series.stack import Stack
 from coreml_workspace.series.state import Origin
+from coreml_workspace.upstream import cmake, libraries, native_sources, releases, submodule
 from coreml_workspace.workspace import Workspace
 
 
@@ -35,41 +34,113 @@ def provide_libraries(
     workspace: Workspace, pin: Pin, pin_commit: str, source: str, native: str
 ) -> Origin:
     """Build or download the native libraries, unless they are stored, and prove that they work."""
-    python_tag = environment.ensure(workspace, "trees").python_tag
+    environment.ensure(workspace, "trees")
+    python = interpreter.probe(workspace.python)
     if native == "cmake":
-        tag, digest = cmake.wheel_tag(python_tag), cmake.sources_digest(workspace, pin_commit)
+        tag = cmake.wheel_tag(python)
+        native_id = _compiled(workspace, pin_commit, tag)
     else:
-        tag = released_tag(pin, python_tag)
-        digest = pin.wheels[tag]
-    native_id = f"{native}-{tag}-{digest[:16]}"
-    if not libraries.is_stored(workspace, native_id):
-        if native == "cmake":
-            contents = cmake.build(workspace, pin_commit)
-        else:
-            contents = releases.libraries_in(releases.wheel(workspace, pin.version, tag, digest))
-        libraries.store(workspace, native_id, contents)
+        tag = released_tag(pin, python)
+        native_id = _released(workspace, pin.version, tag, pin.wheels[tag])
     _prove(workspace, pin_commit, native_id)
     return Origin(source, native, native_id, pin.version, pin.commit, tag)
 
 
-def released_tag(pin: Pin, python_tag: str) -> str:
-    """The tag of the pin's wheel for this machine."""
-    platforms = list(platform_tags())
-    for platform in platforms:
-        for tag in pin.wheels:
-            if tag.startswith(f"{python_tag}-") and platform in tag.split("-")[2].split("."):
-                return tag
+def libraries_for(built: Stack, tree: str) -> str | None:
+    """The id of the native libraries for any git tree, which are compiled or fetched if need be.
+
+    None if the tree's native sources are not the pin's and cannot be compiled here.
+    """
+    workspace, origin = built.workspace, built.origin
+    if not native_sources.of(workspace, tree):
+        return _of_sdist(built, tree)
+    # An sdist has no C++, but a fetched pull request brings the commit that it was made from.
+    pin_commit = resolve(workspace.patched, origin.commit) or built.pin_commit
+    changed = native_sources.changed(workspace, pin_commit, tree)
+    if not changed:
+        return origin.native_id
+    if origin.native != "cmake" or not all(map(native_sources.is_built_here, changed)):
+        return None
+    return _compiled(workspace, tree, origin.wheel_tag)
+
+
+def suit(origin: Origin, python: Interpreter) -> bool:
+    """Whether the libraries that were built are for this Python."""
+    return origin.wheel_tag.startswith(f"{python.tag}-") and python.machine in origin.wheel_tag
+
+
+def released_tag(pin: Pin, python: Interpreter) -> str:
+    """The tag of the pin's wheel for this Python and its machine."""
+    from packaging import tags  # slow to import
+
+    platforms = list(tags.platform_tags())
+    if python.system == "darwin":  # it may be of another architecture than the running one
+        major, minor, *_ = (*interpreter.numbers(python.release), 0)
+        platforms = list(tags.mac_platforms((major, minor), python.machine))
+    for_machine = [
+        tag
+        for platform in platforms
+        for tag in pin.wheels
+        if platform in tag.split("-")[2].split(".")
+    ]
+    for tag in for_machine:
+        if tag.startswith(f"{python.tag}-"):
+            return tag
+    others = " or ".join(sorted({"3." + tag.split("-")[0][3:] for tag in for_machine}))
     raise WorkspaceError(
-        f"workspace.toml lists no wheel of coremltools {pin.version} for {python_tag} on "
-        f"{platforms[0]}: compile the libraries with `build --source submodule --native cmake`"
+        f"workspace.toml lists no wheel of coremltools {pin.version} for {python.tag} on "
+        f"{platforms[0]}: {f'give --python a Python {others}, or ' if others else ''}"
+        "compile the libraries with `build --source submodule --native cmake`"
     )
 
 
-def _prove(workspace: Workspace, pin_commit: str, native_id: str) -> None:
+def _of_sdist(built: Stack, tree: str) -> str | None:
+    """A tree with no C++ is a release, with or without patches. That release's wheel suits it."""
+    workspace = built.workspace
+    version = _version_of(workspace, tree)
+    if version in (None, _version_of(workspace, built.pin_commit)):
+        return built.origin.native_id
+    if not resolve(workspace.patched, releases.ref_for(str(version))):
+        return built.origin.native_id  # a patch has changed the version
+    pin = config.load(workspace).pin
+    try:
+        tag = released_tag(pin, interpreter.probe(workspace.python))
+        return _released(workspace, str(version), tag, None)
+    except WorkspaceError as error:
+        note(f"No native libraries for coremltools {version}: {error}")
+        return None
+
+
+def _version_of(workspace: Workspace, tree: str) -> str | None:
+    try:
+        text = git(workspace.patched, "cat-file", "blob", f"{tree}:coremltools/version.py")
+    except GitError:
+        return None
+    found = re.search(rf"""__version__ *= *["']({config.VERSION})["']""", text)
+    return found[1] if found else None
+
+
+def _released(workspace: Workspace, version: str, tag: str, sha256: str | None) -> str:
+    digest = sha256 or files.file_sha256(releases.wheel(workspace, version, tag, None)) or ""
+    native_id = f"wheel-{tag}-{digest[:16]}"
+    if not libraries.is_stored(workspace, native_id):
+        contents = releases.libraries_in(releases.wheel(workspace, version, tag, digest))
+        libraries.store(workspace, native_id, contents)
+    return native_id
+
+
+def _compiled(workspace: Workspace, tree: str, tag: str) -> str:
+    native_id = f"cmake-{tag}-{native_sources.digest(workspace, tree)[:16]}"
+    if not libraries.is_stored(workspace, native_id):
+        libraries.store(workspace, native_id, cmake.build(workspace, tree))
+    return native_id
+
+
+def _prove(workspace: Workspace, source: str, native_id: str) -> None:
     note("Checking that the native libraries import and write an .mlpackage")
     # Not in .work/base, which must stay usable if this fails.
     tree = workspace.work / "probe"
-    libraries.lay_out(workspace, native_id, pin_commit, tree)
+    libraries.lay_out(workspace, native_id, source, tree)
     done = subprocess.run(
         [workspace.python, "-B", "-I", Path(__file__).with_name("native_probe.py"), tree],
         env=environment.variables(workspace),

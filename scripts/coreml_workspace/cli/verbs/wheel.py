@@ -14,7 +14,7 @@ from pathlib import Path
 from coreml_workspace import environment, files
 from coreml_workspace.output import note, say
 from coreml_workspace.series import stack
-from coreml_workspace.upstream import libraries
+from coreml_workspace.upstream import libraries, sources
 from coreml_workspace.workspace import Workspace
 
 # setuptools reads these beside upstream's own setup.py, which names the files and requirements.
@@ -41,7 +41,9 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     scratch = workspace.work / "wheel"
     source, output = scratch / "source", scratch / "output"
     shutil.rmtree(scratch, ignore_errors=True)
-    libraries.lay_out(workspace, built.origin.native_id, tree, source)
+    if not (native_id := sources.libraries_for(built, tree)):
+        note("The wheel has the pin's native libraries, without the changes to their sources")
+    libraries.lay_out(workspace, native_id or built.origin.native_id, tree, source)
     python, _, platform = built.origin.wheel_tag.split("-")
     settings = _SETUP_CFG.format(tree=tree[:10], python=python, platform=platform.split(".")[0])
     files.write_atomically(source / "setup.cfg", settings)
