@@ -129,6 +129,15 @@ def test_the_workspace_can_be_renamed_during_a_conflict(conflicted, tmp_path, en
     assert moved.git("worktree", "list").count("\n") == 1
 
 
+def test_work_may_be_a_link_to_another_disk(sandbox, tmp_path):
+    sandbox.workspace.work.symlink_to(sandbox.workspace.work.rename(tmp_path / "disk"))
+    release(sandbox, conv="-x")
+    sandbox.run(*BUMP, status=1)
+    resolve(sandbox)
+    sandbox.run("bump", "--continue", "--no-test")
+    assert b"return -pad(x)" in sandbox.sources()["ops.py"]
+
+
 def test_a_worktree_of_the_persons_own_named_bump_is_left_alone(sandbox, tmp_path):
     release(sandbox, conv="-x")
     sandbox.git("worktree", "add", "--detach", "../bump")

@@ -119,6 +119,7 @@ def test_a_file_that_is_no_patch_for_this_tree_is_refused(sandbox, tmp_path):
         (f"--- a/{OPS}\n+++ b/{OPS}\n{hunk}", f"{OPS}, hunk 1 (@@ -1,2 +1,2 @@)"),
         (f"--- a/docs/x.md\n+++ b/docs/x.md\n{hunk}", "docs/x.md is not in the tree"),
         (f"--- a/{OPS}\n+++ b/{OPS}\n@@ -1,9 +1,9 @@\n-a\n", "corrupt patch at line"),
+        ("--- a/docs/x.md\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n", "docs/x.md is not in the tree"),
         (new_file(OPS), "already there"),
         (mail * (patchfile.MAX_COMMITS + 1), "over the limit"),
         (b"\n" * (patchfile.MAX_BYTES + 1), "larger than the limit of 16 MB"),
@@ -126,6 +127,22 @@ def test_a_file_that_is_no_patch_for_this_tree_is_refused(sandbox, tmp_path):
         write(tmp_path, {"bad.diff": text})
         assert complaint in sandbox.refused("import", tmp_path / "bad.diff")
     assert "is not a file" in sandbox.refused("import", tmp_path / "absent.diff")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        f"--- old/{OPS}.orig\t2024-01-01 10:00:00 +0100\n+++ new/{OPS}\t2024-01-02 10:00:00 +0100",
+        f"--- ./{OPS}  2024-01-01 10:00:00 +0100\n+++ ./{OPS}.new  2024-01-02 10:00:00 +0100",
+    ],
+)
+def test_the_output_of_plain_diff_is_read(sandbox, names):
+    wanted = sandbox.with_result("pool", "1")
+    sandbox.edit(wanted)
+    write(sandbox.root, {"7.diff": names + sandbox.git("diff").partition(f"+++ b/{OPS}")[2]})
+    sandbox.git("checkout", ".")
+    sandbox.run("import", "7.diff")
+    assert sandbox.sources()["ops.py"].decode() == wanted[OPS]
 
 
 def as_mail(patch, encoding):

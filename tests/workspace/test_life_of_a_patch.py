@@ -128,7 +128,8 @@ def test_the_mailbox_has_no_setting_and_no_placeholder_in_it(sandbox, capsys):
     ("text", "stage", "number"),
     [
         ("", Stage.PENDING, None),
-        ("pending, after the holidays", Stage.PENDING, None),
+        (f"pending, until {URL} is in", Stage.PENDING, None),
+        ("Submitted https://example.com/pytorch/executorch/pull/7", Stage.SUBMITTED, None),
         (f"Submitted [{URL}]", Stage.SUBMITTED, 7),
         (f"MERGED: {URL}/files", Stage.MERGED, 7),
         ("Local: upstream does not want channels_last", Stage.LOCAL, None),
@@ -137,7 +138,8 @@ def test_the_mailbox_has_no_setting_and_no_placeholder_in_it(sandbox, capsys):
 )
 def test_the_vocabulary_of_upstream_status(text, stage, number):
     status = progress.status_of(CommitData(f"Subject\n\nUpstream-Status: {text}", "", "", ""))
-    assert (status.stage, status.number, status.text) == (stage, number, text or "Pending")
+    assert (status.stage, status.text) == (stage, text or "Pending")
+    assert status.number_in("git@example.com:apple/coremltools.git") == number
 
 
 @pytest.mark.parametrize(

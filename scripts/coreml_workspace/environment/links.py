@@ -60,10 +60,12 @@ def make_movable(workspace: Workspace, site: Path) -> None:
     for script in folder.iterdir():
         if script.is_file() and not script.is_symlink():
             _make_launcher_relative(script)
+    source = workspace.root / "scripts"
+    relative = os.path.relpath(source, site)
     for link in site.glob("*coreml_workspace.pth"):
-        relative = os.path.relpath(workspace.root / "scripts", site).encode()
-        if link.read_bytes().strip() == os.fsencode(workspace.root / "scripts"):
-            files.write_atomically(link, relative + b"\n")
+        # If .work is a symbolic link, no relative path holds for both of its names.
+        if link.read_bytes().strip() == os.fsencode(source) and (site / relative).is_dir():
+            files.write_atomically(link, f"{relative}\n")
     activate = folder / "activate"  # a sourced script cannot know where it lies
     if activate.exists() and os.fsencode(workspace.venv) not in activate.read_bytes():
         subprocess.run([workspace.python, "-Ic", _WRITE_ACTIVATE], capture_output=True)

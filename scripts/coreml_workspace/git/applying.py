@@ -115,7 +115,10 @@ def _apply_round(
 def _is_there(repo: Path, file: FileDiff, listing: dict[str, tuple[str, str]]) -> bool:
     """Whether the tree has this file just as the diff leaves it."""
     if file.target is None:
-        return file.source not in listing
+        # From an sdist, whole folders are missing that upstream still has.
+        folder, slash, _ = str(file.source).partition("/")
+        known = not slash or any(path.startswith(folder + slash) for path in listing)
+        return known and file.source not in listing
     if file.target not in listing or b"\nnew mode " in file.header:
         return False
     blob = listing[file.target][1]

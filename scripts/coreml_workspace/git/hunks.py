@@ -3,11 +3,12 @@
 import codecs
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
 _HEADER = re.compile(rb"(@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@)(.*)")
+_NAME = rb"(.*?)(?:\t.*| +\d{4}-\d\d-\d\d .*)?$"  # a date may follow
+_SAME_NAME_TWICE = rb'diff --git ("?(?:[^/]*/)?(.+)) "?(?:[^/]*/)?\2$'
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
 
@@ -141,23 +142,18 @@ def _file(header: bytes, hunks: list[Hunk], strip: int) -> FileDiff:
         match = re.search(b"^" + pattern, header, re.MULTILINE)
         return match[1] if match else None
 
-    def paths(*candidates: tuple[bytes, int]) -> Iterator[str]:
-        for pattern, skipped in candidates:
-            if (name := found(pattern)) and name != b"/dev/null":
-                if name.startswith(b'"'):
-                    name = codecs.escape_decode(name[1:-1])[0]
-                yield os.fsdecode(name.split(b"/", skipped)[-1])
+    def path(pattern: bytes, skipped: int) -> str | None:
+        if not (name := found(pattern)) or name == b"/dev/null":
+            return None
+        if name.startswith(b'"'):
+            name = codecs.escape_decode(name[1:-1])[0]
+        return os.fsdecode(name.split(b"/", skipped)[-1])
 
-    target = next(
-        paths(
-            (rb"(?:rename|copy) to (.*)", 0),
-            (rb"\+\+\+ ([^\t\n]*)", strip),
-            (rb"--- ([^\t\n]*)", strip),
-            (rb'diff --git ("?(?:[^/]*/)?(.+)) "?(?:[^/]*/)?\2$', strip),
-        ),
-        None,
-    )
-    source = next(paths((rb"(?:rename|copy) from (.*)", 0)), target)
+    old, new = (path(marks + _NAME, strip) for marks in (b"--- ", rb"\+\+\+ "))
+    if old and new and new.startswith(old):  # as git reads `diff ops.py ops.py.new`
+        new = old
+    target = path(rb"(?:rename|copy) to (.*)", 0) or new or old or path(_SAME_NAME_TWICE, strip)
+    source = path(rb"(?:rename|copy) from (.*)", 0) or target
     return FileDiff(
         header,
         source=None if found(rb"(new file mode|--- /dev/null)") else source,

@@ -92,7 +92,10 @@ def _places(hunk: Hunk, lines: Lines, leeway: Leeway) -> list[_Place]:
     name = defined_name(hunk.heading)
     for shorter in _with_less_context(hunk) if leeway.less_context and name else ():
         matches = _matches(shorter, lines, at_the_edges=False)
-        if places := [one for one in matches if name in enclosing(lines, one.hunk.start)]:
+        places = [one for one in matches if name in enclosing(lines, one.hunk.start)]
+        # Two lines of context side by side do not show that anything was removed between them.
+        adds = any(line[:1] == b"+" and line[1:].strip() for line in hunk.lines)
+        if any(adds or not one.applied for one in places):
             return places
     if not anywhere:
         raise NoPlace(f"{hunk.label}, does not match the file")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from coreml_workspace import config
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git.run import git, git_bytes, merge_base
 from coreml_workspace.output import note
@@ -24,7 +25,8 @@ class Version:
 
 def last_sent(built: Stack, patch: Patch) -> Version | None:
     """The best evidence there is: a push that git remembers, the pull request, or the last `pr`."""
-    workspace, number = built.workspace, progress.status_of(patch).number
+    workspace = built.workspace
+    number = progress.status_of(patch).number_in(config.load(workspace).pin.repository)
     listing = ("for-each-ref", "--format=%(objectname) %(refname)", f"refs/remotes/*/{patch.slug}")
     if pushed := git(workspace.patched, *listing).split():
         remote = pushed[1].split("/")[2]

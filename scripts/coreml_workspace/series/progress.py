@@ -24,11 +24,13 @@ class UpstreamStatus:
     text: str
     url: str | None
 
-    @property
-    def number(self) -> int | None:
-        """Of its pull request."""
-        found = re.search(r"/pull/(\d+)", self.url or "")
-        return int(found[1]) if found else None
+    def number_in(self, repository: str) -> int | None:
+        """The number of the patch's own pull request, unless that is in some other repository."""
+        found = re.search(r"/([^/]+/[^/]+)/pull/(\d+)", self.url or "")
+        if not found or self.stage not in (Stage.SUBMITTED, Stage.MERGED):
+            return None
+        is_local_mirror = ":" not in repository.removeprefix("file://")
+        return int(found[2]) if is_local_mirror or found[1].lower() in repository.lower() else None
 
 
 def status_of(patch: CommitData) -> UpstreamStatus:

@@ -147,7 +147,8 @@ def set_ref(workspace: Workspace, ref: str, commit_id: str) -> None:
 
 def set_tags(workspace: Workspace, pin_commit: str, saved: str) -> None:
     """Make the tags `pin` and `saved` true, whatever has happened to them."""
-    listing = git(workspace.patched, "tag", "--format=%(refname:strip=2) %(objectname)")
+    form = "--format=%(refname:strip=2) %(objectname)"
+    listing = git(workspace.patched, "for-each-ref", form, "refs/tags")
     found = dict(line.split() for line in listing.splitlines())
     for tag, commit_id in (("pin", pin_commit), ("saved", saved)):
         if found.get(tag) != commit_id:

@@ -34,11 +34,15 @@ def create(workspace: Workspace, commit_id: str) -> Path:
 def reconnect(workspace: Workspace) -> bool:
     """Whether the worktree is there. Git links it by absolute paths, which a move breaks."""
     link, records = path(workspace) / ".git", _records(workspace)
-    if not (link.is_file() and records):
+    if not link.is_file():
         return False
+    if not records:
+        raise WorkspaceError("git has lost track of .work/bump: move it away, and run this again")
     files.write_together(
         {
-            link: os.fsencode(f"gitdir: {os.path.relpath(records[0], link.parent)}\n"),
+            link: os.fsencode(
+                f"gitdir: {os.path.relpath(records[0].resolve(), link.parent.resolve())}\n"
+            ),
             records[0] / "gitdir": os.fsencode(f"{link.resolve()}\n"),
         }
     )
@@ -53,4 +57,5 @@ def remove(workspace: Workspace) -> None:
 def _records(workspace: Workspace) -> list[Path]:
     """Git's folder for the worktree. It is bump1 if the person has one of their own named bump."""
     links = (workspace.patched / ".git" / "worktrees").glob("bump*/gitdir")
-    return [link.parent for link in links if link.read_bytes().endswith(b"/.work/bump/.git\n")]
+    ending = os.fsencode(f"/{workspace.work.resolve().name}/bump/.git\n")
+    return [link.parent for link in links if link.read_bytes().endswith(ending)]

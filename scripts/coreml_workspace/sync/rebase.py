@@ -63,10 +63,14 @@ def write(workspace: Workspace, rebase: Rebase) -> None:
     files.write_atomically(state.bump_path(workspace), json.dumps(asdict(rebase), indent=1))
 
 
-def known_to_be_merged(built: Stack, onto: str) -> list[str]:
+def known_to_be_merged(built: Stack, rebase: Rebase) -> list[str]:
     """The patches whose pull requests the new pin's history shows as merged."""
-    numbers = history.merged_pull_requests(built.workspace, f"{built.pin_commit}..{onto}")
-    return [patch.slug for patch in built.patches if progress.status_of(patch).number in numbers]
+    numbers = history.merged_pull_requests(built.workspace, f"{built.pin_commit}..{rebase.onto}")
+    return [
+        patch.slug
+        for patch in built.patches
+        if progress.status_of(patch).number_in(rebase.pin.repository) in numbers
+    ]
 
 
 def take_theirs(built: Stack, rebase: Rebase, slugs: list[str]) -> None:

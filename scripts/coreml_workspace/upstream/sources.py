@@ -66,7 +66,9 @@ def libraries_for(built: Stack, tree: str) -> str | None:
 
 def suit(origin: Origin, python: Interpreter) -> bool:
     """Whether the libraries that were built are for this Python."""
-    return origin.wheel_tag.startswith(f"{python.tag}-") and python.machine in origin.wheel_tag
+    # Only a Mac runs Pythons of two architectures.
+    same_machine = python.system != "darwin" or python.machine in origin.wheel_tag
+    return origin.wheel_tag.startswith(f"{python.tag}-") and same_machine
 
 
 def released_tag(pin: Pin, python: Interpreter) -> str:

@@ -102,7 +102,7 @@ def _start(
     bump_folder.require_free(workspace)
     onto = sources.commit_of(workspace, pin, built.origin.source)
     started = Rebase(target, pin, onto, state.digest_of(built.state))
-    started.theirs = rebase.known_to_be_merged(built, onto)
+    started.theirs = rebase.known_to_be_merged(built, started)
     rebase.take_theirs(built, started, merged)
     rebase.write(workspace, started)
     return started
