@@ -196,6 +196,18 @@ def test_a_dependency_goes_with_the_pull_request_that_held_it(sandbox):
     assert sandbox.patches() == {"series": b""}
 
 
+def test_a_bump_says_which_pull_requests_need_attention(sandbox):
+    sandbox.git("commit", "--amend", "--no-edit", "--trailer", "Upstream-Status: Submitted")
+    sandbox.commit("Fix pool\n\nUpstream-Status: Merged", sandbox.with_result("pool", "1"))
+    sandbox.run("save")
+    release(sandbox, pad="x + x")
+    output = sandbox.run(*BUMP, "--merged", "fix-pad")
+    assert "holds commits now merged: run `pr fix-conv`" in output
+    advice = re.search(r"fix-pool is marked as merged, but was carried over.*`(.*)`", output)
+    sandbox.run(*advice[1].split(), "--no-test")
+    assert sandbox.patches()["series"] == b"fix-conv.patch\n"
+
+
 def test_what_a_dropped_patch_needed_is_handed_on(sandbox):
     sandbox.commit("Fix pool\n\nDepends-On: fix-conv", sandbox.with_result("pool", "1"))
     sandbox.run("save")

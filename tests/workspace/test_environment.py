@@ -153,7 +153,7 @@ def test_executorch_follows_torch_and_lasts_until_turned_off(sandbox, pip_calls)
     assert "torch==2.13.0" in pip_calls[-1]
     assert pip_calls[-1][-1] == "executorch==1.4.1"
     assert "torch 2.8.0, executorch==0.7.0" in sandbox.run("build", "--torch", "2.8.0")
-    assert pip_calls[-1][-1] == "executorch==0.7.0"
+    assert [word for word in pip_calls[-1] if "setuptools" in word] == ["setuptools<81"]
     assert "no ExecuTorch is known to suit" in sandbox.refused("build", "--torch", "2.9.1")
     sandbox.run("build", "--no-executorch")
     pip_calls.clear()

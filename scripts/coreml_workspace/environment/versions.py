@@ -32,19 +32,19 @@ class Choices:
     """In place of the default."""
     executorch: bool = False
     extras: tuple[str, ...] = ()
-    """Requirements, as pip reads them. One that names a pinned package replaces the pin."""
+    """Requirements, as pip reads them."""
 
     @property
     def torch_version(self) -> str:
         return self.torch or str(table("trees")["torch"])
 
     def pins(self, group: str) -> dict[str, str]:
-        replaced = set(map(package_name, self.extras))
+        replaced = set(map(package_name, self.additions()))
         pins = {name: version for name, version in table(group).items() if name not in replaced}
         return {**pins, "torch": self.torch_version} if "torch" in pins else pins
 
     def additions(self) -> list[str]:
-        """The requirements beyond the pins."""
+        """The requirements beyond the pins. One that names a pinned package replaces the pin."""
         if not self.executorch or "executorch" in map(package_name, self.extras):
             return list(self.extras)
         pairs, torch = table("executorch"), self.torch_version.partition("+")[0]
@@ -53,4 +53,4 @@ class Choices:
                 f"no ExecuTorch is known to suit torch {torch}: give `--torch {' or '.join(pairs)}`"
                 ", `--with executorch==VERSION` or `--no-executorch`"
             )
-        return [f"executorch=={pairs[torch]}", *self.extras]
+        return [*pairs[torch], *self.extras]

@@ -151,22 +151,18 @@ def _finish(workspace: Workspace, done: Rebase, built: Stack) -> None:
 
 def _say_what_follows(before: Stack, done: Rebase) -> None:
     could_go = progress.sendable(before.patches)
-    if freed := [
-        slug
-        for slug in progress.sendable(stack.load(before.workspace).patches)
-        if slug not in could_go
-    ]:
+    can_go = progress.sendable(stack.load(before.workspace).patches)
+    if freed := [slug for slug in can_go if slug not in could_go]:
         say(f"Sendable now: {', '.join(freed)}")
     for patch in before.patches:
         stage = progress.status_of(patch).stage if patch.slug in done.done else None
+        lost_a_dependency = not set(patch.trailers["Depends-On"]).isdisjoint(done.merged)
         if stage is progress.Stage.MERGED:
             say(
                 f"{patch.slug} is marked as merged, but was carried over. If this pin has it in "
                 f"another form, run `bump {done.pin.commit} --merged {patch.slug}`"
             )
-        elif stage is progress.Stage.SUBMITTED and set(patch.trailers["Depends-On"]) & {
-            *done.merged
-        }:
+        elif stage is progress.Stage.SUBMITTED and lost_a_dependency:
             say(f"The pull request of {patch.slug} holds commits now merged: run `pr {patch.slug}`")
 
 
