@@ -72,6 +72,11 @@ class Sample:
         return self.op.partition("@")[0]
 
     @property
+    def is_public(self) -> bool:
+        """Whether models call it, or only torch's own code and prototypes do."""
+        return not re.match(r"_[a-z]|native_|masked\.|torch\.ops\.", self.op)
+
+    @property
     def variant(self) -> str:
         return self.op.partition("@")[2]
 

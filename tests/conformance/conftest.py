@@ -17,9 +17,13 @@ def translate(monkeypatch):
     `build(x, *others)` returns the op's result. None takes the translation away.
     """
 
-    def plant(op, build):
+    def plant(op, build, named=True):
         def translation(context, node):
-            context.add(build(*(context[name] for name in node.inputs)), node.name)
+            result = build(*(context[name] for name in node.inputs))
+            if named:  # as most translations name their last op
+                result.op.name = node.name
+                result.set_name(node.name)
+            context.add(result, node.name)
 
         translation.__name__ = f"planted_{op}"
         if build is None:

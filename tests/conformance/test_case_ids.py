@@ -46,7 +46,7 @@ def test_other_text_is_refused(text):
 
 def test_plain_data_needs_no_heavy_package():
     code = (
-        "import sys, coreml_conformance.spread\n"
+        "import sys, coreml_conformance.spread, coreml_conformance.hunting.findings\n"
         "assert not {'torch', 'numpy', 'coremltools'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -54,7 +54,8 @@ def test_a_variation_that_changes_nothing_makes_no_model():
     ("function", "args", "reason"),
     [
         ("nn.functional.layer_norm", (X, (4,), None, None, -0.5), "negative"),
-        ("nn.functional.dropout", (X,), "random"),
+        ("nn.functional.dropout", (X, 1.0), "training"),
+        ("rand_like", (X,), "random"),
         ("sqrt", (X,), "NaN"),
         ("narrow", (X, 0, 0, 0), "0 elements"),
         ("reshape", (X, (1, 1, 1, 2, 3, 4)), "rank"),
@@ -82,9 +83,9 @@ def test_flexible_operands_grow_together():
 
 
 def test_positions_are_asked_of_distinct_values_only():
-    for case in itertools.islice(listing.op_cases("sort", dtypes=["float", "int32"]), 10):
-        x = building.build(case).runs()[0][0]
-        assert x.unique().numel() == x.numel()
+    for case in itertools.islice(listing.op_cases("sort"), 20):
+        for x, *_ in building.build(case).runs():
+            assert case.dtype == "bool" or x.unique().numel() == x.numel()
 
 
 @pytest.mark.parametrize("sample", ["abs:9999", "no_such_op:0", "abs:0:no-such", "randn_like:1"])
@@ -94,7 +95,8 @@ def test_an_id_without_a_model_is_invalid(sample):
 
 def test_samples_do_not_depend_on_the_callers_seed_nor_change_it():
     def values(seed):
-        catalogue.calls.cache_clear()
+        catalogue._samples.cache_clear()
+        catalogue.sample_call.cache_clear()
         state = torch.manual_seed(seed).get_state()
         x = building.build(parse("abs:0/float/fixed/trace-fp32")).runs()[0][0]
         assert torch.equal(state, torch.get_rng_state())

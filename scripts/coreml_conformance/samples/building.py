@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import torch
 
-from coreml_conformance.cases import DTYPES, NeighbourCase, Sample, SampleCase
+from coreml_conformance.cases import DTYPES, Cell, NeighbourCase, Sample, SampleCase
 from coreml_conformance.judging import Tolerance
 from coreml_conformance.samples import catalogue, plausibility, variations
 from coreml_conformance.samples.calls import Call
@@ -18,11 +18,17 @@ from coreml_conformance.samples.snippets import Snippet
 def build(case: SampleCase | NeighbourCase) -> Snippet:
     """Raises NoModel if the case makes none."""
     if isinstance(case, NeighbourCase):
-        snippet = _pair(case)
-    else:
-        snippet = alone(call_of(case.sample, case.dtype))
-        snippet = with_flexible_axes(snippet) if case.flexible else snippet
-    if case.cell.precision == "fp16" and not plausibility.fits_fp16(snippet.tensors()):
+        return _in_range(_pair(case), case.cell)
+    return sample_snippet(case, call_of(case.sample, case.dtype))
+
+
+def sample_snippet(case: SampleCase, call: Call) -> Snippet:
+    snippet = alone(call)
+    return _in_range(with_flexible_axes(snippet) if case.flexible else snippet, case.cell)
+
+
+def _in_range(snippet: Snippet, cell: Cell) -> Snippet:
+    if cell.precision == "fp16" and not plausibility.fits_fp16(snippet.tensors()):
         raise NoModel("a value is beyond the range of fp16")
     return snippet
 
@@ -40,11 +46,11 @@ def tolerance_of(case: SampleCase | NeighbourCase) -> Tolerance:
 def call_of(sample: Sample, dtype: str) -> Call:
     if not catalogue.has_op(sample.op):
         raise NoModel(f"torch {torch.__version__} has no samples for {sample.op}")
-    calls = catalogue.calls(sample.op, dtype)
-    if sample.number >= len(calls):
-        raise NoModel(f"{sample.op} has {len(calls)} samples in {dtype}")
-    plausibility.check_call(calls[sample.number])
-    return variations.vary(calls[sample.number], sample.variation)
+    if sample.number >= (count := catalogue.count(sample.op, dtype)):
+        raise NoModel(f"{sample.op} has {count} samples in {dtype}")
+    call = catalogue.sample_call(sample.op, dtype, sample.number)
+    plausibility.check_call(call)
+    return variations.vary(call, sample.variation)
 
 
 def alone(call: Call) -> Snippet:
@@ -58,13 +64,15 @@ def alone(call: Call) -> Snippet:
 def dtype_for(op: str, data: torch.dtype) -> str:
     """The samples to use on such data. An embedding, for one, takes ints but has float samples."""
     wanted = dtype_name(data)
-    return next((dtype for dtype in (wanted, *DTYPES) if catalogue.calls(op, dtype)), wanted)
+    return next((dtype for dtype in (wanted, *DTYPES) if catalogue.count(op, dtype)), wanted)
 
 
 def with_flexible_axes(snippet: Snippet) -> Snippet:
     """Let the batch and the last axes of the first input grow, as far as the calls allow."""
     shape = snippet.inputs[0].shape
     rank, grown = len(shape), snippet.inputs
+    if plausibility.needs_sorted_data(snippet.calls[0]):
+        raise NoModel("data of another size would not be sorted")
     for axis in sorted({0, rank - 1, *([rank - 2] if rank >= 4 else [])}):
         # torch.export takes a size of 1 for fixed.
         for candidate in _growths(grown, axis) if shape[axis] > 1 else ():
@@ -116,7 +124,7 @@ def _fed_by(call: Call) -> torch.Tensor:
     if call.subject is None:
         raise NoModel(f"{call.function} takes no data")
     snippet = _in_domain(call)
-    if snippet.is_complex:
+    if snippet.parts:
         raise NoModel(f"{call.function} gives complex numbers")
     return snippet.results[0]
 

@@ -18,9 +18,11 @@ from coreml_conformance.samples.op_db import op_infos
 from coreml_conformance.samples.operands import Operand, exact_in_fp16
 from coreml_conformance.seeding import seeded
 
-# Gradients, GPU kernels, sparse and complex casts, and ops that leave memory uninitialised
+# Gradients, shapes, GPU kernels, sparse and complex casts, and ops that leave memory uninitialised
 # or change their argument in place.
-_NO_MODEL = re.compile(r"backward|jiterator|sparse|^c(float|double|half)$|empty|[a-z]_$")
+_NO_MODEL = re.compile(
+    r"backward|broadcast_shapes|jiterator|sparse|^c(float|double|half)$|empty|[a-z]_$"
+)
 # Their OpInfos put the data first, and the function takes it second.
 _SWAPPED = {"einsum", "polygamma", "where", "embedding", "embedding_bag"}
 # Their result is undefined where values tie.
@@ -59,20 +61,22 @@ def select(name: str) -> list[str]:
     raise ConformanceError(f"PyTorch has no samples that make a model for {name!r}: {way_out}")
 
 
+def is_elementwise(key: str) -> bool:
+    return type(_infos()[key]).__name__ in ("UnaryUfuncInfo", "BinaryUfuncInfo")
+
+
 def has_op(key: str) -> bool:
     return key in _infos()
 
 
+def count(key: str, dtype: str) -> int:
+    return len(_samples(key, dtype))
+
+
 @functools.cache
-def calls(key: str, dtype: str) -> tuple[Call, ...]:
-    """The op's samples, in torch's order. None are left out, so that their numbers hold."""
-    info = _infos()[key]
-    supported = [each for each in _TORCH_DTYPES[dtype] if each in info.supported_dtypes("cpu")]
-    if not supported:
-        return ()
-    with seeded(0), warnings.catch_warnings(action="ignore"):
-        samples = info.sample_inputs_func(info, "cpu", supported[0], False)
-        return tuple(_call(info, sample) for sample in samples)
+def sample_call(key: str, dtype: str, number: int) -> Call:
+    """Samples are numbered in torch's order, plausible or not."""
+    return _call(_infos()[key], _samples(key, dtype)[number])
 
 
 @functools.cache
@@ -94,10 +98,6 @@ def tolerance(key: str, precision: str) -> Tolerance:
     return replace(default, absolute=absolute, relative=relative)
 
 
-def returns_positions(call: Call) -> bool:
-    return bool(_RETURNS_POSITIONS.search(call.function))
-
-
 @functools.cache
 def _infos() -> dict[str, Any]:
     return {
@@ -105,6 +105,16 @@ def _infos() -> dict[str, Any]:
         for info in op_infos()
         if not _NO_MODEL.search(info.name) and _function(info.name)
     }
+
+
+@functools.cache
+def _samples(key: str, dtype: str) -> list[Any]:
+    info = _infos()[key]
+    supported = [each for each in _TORCH_DTYPES[dtype] if each in info.supported_dtypes("cpu")]
+    if not supported:
+        return []
+    with seeded(0), warnings.catch_warnings(action="ignore"):
+        return list(info.sample_inputs_func(info, "cpu", supported[0], False))
 
 
 @functools.cache
@@ -143,7 +153,7 @@ def _call(info: Any, sample: Any) -> Call:
     free = [each for each in [*data, *call.operands] if isinstance(each, Operand)]
     if free := [each for each in free if not each.is_held]:
         subject = replace(free[0], is_subject=True)
-        if returns_positions(call) and subject.value.numel():
+        if _RETURNS_POSITIONS.search(call.function) and subject.value.numel():
             subject = subject.patterned()
         call = call.replacing(free[0], subject)
     # Core ML has no input of rank 0.

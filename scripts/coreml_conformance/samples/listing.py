@@ -5,7 +5,7 @@ import functools
 import itertools
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,7 @@ Features = frozenset[Hashable]
 # An export costs several traces.
 CASES_PER_EXPORT = 7
 MOST_MISSES = 6
+SURVEYED_SAMPLES = 100
 
 
 def nth_cell(number: int) -> Cell:
@@ -39,12 +40,13 @@ def survey_cases(op: str) -> list[SampleCase]:
     return cases
 
 
-def _survey(op: str, dtype: str) -> Iterator[SampleCase]:
-    calls = catalogue.calls(op, dtype)
+@functools.cache
+def _survey(op: str, dtype: str) -> list[SampleCase]:
+    cases = []
     reached: set[str] = set()
     outlines: set[Features] = set()
-    for number in simplest_first(op, dtype):
-        if (outline := _outline(calls[number])) in outlines:
+    for number in simplest_first(op, dtype, SURVEYED_SAMPLES):
+        if (outline := _outline(catalogue.sample_call(op, dtype, number))) in outlines:
             continue
         # The barest call has the best chance to show that the op converts at all.
         for variation in (PLAIN,) if outlines else ("defaults", PLAIN):
@@ -54,8 +56,9 @@ def _survey(op: str, dtype: str) -> Iterator[SampleCase]:
                 reaches = _traced_kinds(snippet) | _modes(snippet.calls[0])
                 if not outlines or reaches - reached:
                     reached |= reaches
-                    yield case
+                    cases.append(case)
                 outlines.add(outline)
+    return cases
 
 
 def sample_cases(ops: Iterable[str], seed: int = 0) -> Iterator[SampleCase]:
@@ -66,42 +69,55 @@ def sample_cases(ops: Iterable[str], seed: int = 0) -> Iterator[SampleCase]:
     return in_turns(op_cases(op, seed) for op in ops)
 
 
-def op_cases(op: str, seed: int = 0, dtypes: Iterable[str] = DTYPES) -> Iterator[SampleCase]:
-    features = dict(shuffled(_candidates(op, dtypes), op, seed))
+def op_cases(
+    op: str,
+    seed: int = 0,
+    most_samples: int | None = None,
+    is_wanted: Callable[[SampleCase], bool] = lambda case: True,
+) -> Iterator[SampleCase]:
+    features = dict(shuffled(_candidates(op, most_samples), op, seed))
     spread = Spread()
     misses: Counter[Hashable] = Counter()
     put_off = []
-    listed = itertools.count(len(op) % 3 * CASES_PER_EXPORT)
+    cells = map(nth_cell, itertools.count(len(op) % 3 * CASES_PER_EXPORT))
     for candidate in spread.order(features):
-        # A variation that applies to no sample stays novel, and would be tried on all at once.
+        # What applies to no sample stays novel, and would be tried on all of them at once.
         way = candidate.sample.variation, candidate.dtype, candidate.flexible
-        if misses[way] >= MOST_MISSES and way[0] != PLAIN:
+        if misses[way] >= MOST_MISSES and way != (PLAIN, DTYPES[0], False):
             put_off.append(candidate)
-        elif case := _placed(candidate, listed):
+        elif case := _placed(candidate, cells, is_wanted):
             spread.note(features[candidate])
             yield case
         else:
             misses[way] += 1
-    yield from filter(None, (_placed(candidate, listed) for candidate in put_off))
+    yield from filter(None, (_placed(candidate, cells, is_wanted) for candidate in put_off))
 
 
-def _placed(case: SampleCase, listed: Iterator[int]) -> SampleCase | None:
+def _placed(
+    case: SampleCase, cells: Iterator[Cell], is_wanted: Callable[[SampleCase], bool]
+) -> SampleCase | None:
     """In the next cell, if it makes a model."""
     try:
         snippet = building.build(case)
     except NoModel:
         return None
-    cell = nth_cell(next(listed))
+    if not is_wanted(case):
+        return None
+    cell = next(cells)
     if cell.precision == "fp16" and not plausibility.fits_fp16(snippet.tensors()):
         cell = replace(cell, backend="fp32")
     return replace(case, cell=cell)
 
 
 @functools.cache
-def simplest_first(op: str, dtype: str) -> list[int]:
-    """The numbers of the plausible samples, those most like a model's calls first."""
+def simplest_first(op: str, dtype: str, most: int | None = None) -> list[int]:
+    """The numbers of the plausible samples, those most like a model's calls first.
+
+    `most` looks at that many only: pooling has over a thousand.
+    """
     oddness = {}
-    for number, call in enumerate(catalogue.calls(op, dtype)):
+    for number in sorted(shuffled(range(catalogue.count(op, dtype)), op)[:most]):
+        call = catalogue.sample_call(op, dtype, number)
         with contextlib.suppress(NoModel):
             plausibility.check_call(call)
             shape = call.subject.shape if call.subject else ()
@@ -122,17 +138,17 @@ def call_features(call: Call) -> Features:
     return frozenset(found)
 
 
-def _candidates(op: str, dtypes: Iterable[str]) -> Iterator[tuple[SampleCase, Features]]:
-    for dtype in dtypes:
-        calls = catalogue.calls(op, dtype)
+def _candidates(op: str, most_samples: int | None) -> Iterator[tuple[SampleCase, Features]]:
+    for dtype in DTYPES:
         # Floats are what models mostly hold, so only there does each argument count on its own.
-        for number in simplest_first(op, dtype):
-            of_call = call_features(calls[number])
+        for number in simplest_first(op, dtype, most_samples):
+            call = catalogue.sample_call(op, dtype, number)
+            of_call = call_features(call)
             of_call |= {(dtype, each) for each in of_call if dtype == DTYPES[0]}
             sample = Sample(op, number)
             yield SampleCase(sample, dtype), of_call | {dtype, (dtype, PLAIN), PLAIN}
             yield SampleCase(sample, dtype, flexible=True), of_call | {dtype, "flexible"}
-            for variation in variations.names(calls[number])[1:]:
+            for variation in variations.names(call)[1:]:
                 varied = SampleCase(Sample(op, number, variation), dtype)
                 yield varied, of_call | {dtype, variation}
 

@@ -18,6 +18,7 @@ from coreml_conformance.spread import shuffled
 MEETINGS = (("defaults", PLAIN), ("float-scalar",), ("int-scalar",), ("mixed",))
 # How many of an op's calls are tried for a fit.
 CHANGED_CALLS, OTHER_CALLS = 3, 8
+CONSIDERED_SAMPLES = 32
 
 Tried = tuple[Sample, torch.Tensor]
 
@@ -92,7 +93,7 @@ def _ordinary_calls(op: str, variations: tuple[str, ...], dtype: str, most: int)
     """Calls that differ from each other and change their data, each with its result."""
     active: dict[listing.Features, Tried] = {}
     idle = []
-    numbers = listing.simplest_first(op, dtype)[: 3 * most]
+    numbers = listing.simplest_first(op, dtype, CONSIDERED_SAMPLES)[: 3 * most]
     for number, variation in itertools.product(numbers, variations):
         sample = Sample(op, number, variation)
         with contextlib.suppress(NoModel):

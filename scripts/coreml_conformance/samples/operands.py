@@ -17,8 +17,9 @@ class Operand:
     is_subject: bool = False
     # A parameter of the model, not an input.
     is_held: bool = False
-    # The expression that makes `value`, if it has one.
+    # The expression that makes `value`, if it has one, and where in its pattern it starts.
     formula: str = ""
+    start: int = 0
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -27,17 +28,17 @@ class Operand:
     def holding(self, value: torch.Tensor) -> Self:
         return replace(self, value=value, formula="")
 
-    def patterned(self, shape: tuple[int, ...] | None = None) -> Self:
+    def patterned(self, shape: tuple[int, ...] | None = None, start: int = 0) -> Self:
         """With distinct values of both signs in a jumbled order, which one line can make."""
-        formula = _pattern(self.shape if shape is None else shape, self.value.dtype)
-        return replace(self, value=eval(formula, {"torch": torch}), formula=formula)
+        formula = _pattern(self.shape if shape is None else shape, self.value.dtype, start)
+        return replace(self, value=eval(formula, {"torch": torch}), formula=formula, start=start)
 
     def resized(self, shape: tuple[int, ...]) -> Self:
         """With values from the same range, so that they stay in the op's domain."""
         if shape == self.shape:
             return self
         if self.formula:
-            return self.patterned(shape)
+            return self.patterned(shape, self.start)
         count, values = math.prod(shape), self.value.flatten()
         order = torch.randperm(count, generator=torch.Generator().manual_seed(count))
         if values.is_floating_point() and values.isfinite().all() and values.all():
@@ -68,11 +69,12 @@ def dtype_name(dtype: torch.dtype) -> str:
     return "float" if dtype.is_floating_point else "bool" if dtype == torch.bool else "int32"
 
 
-def _pattern(shape: tuple[int, ...], dtype: torch.dtype) -> str:
+def _pattern(shape: tuple[int, ...], dtype: torch.dtype, start: int) -> str:
     count = math.prod(shape)
+    numbers = f"{start}, {start + count}" if start else count
     stride = next(n for n in itertools.count(count * 3 // 8 + 1) if math.gcd(n, count) == 1)
     order = (
-        f"torch.arange({count}).reshape({', '.join(map(str, shape)) or ()}) * {stride} % {count}"
+        f"torch.arange({numbers}).reshape({', '.join(map(str, shape)) or ()}) * {stride} % {count}"
     )
     if dtype == torch.bool:
         return f"{order} % 3 > 0"

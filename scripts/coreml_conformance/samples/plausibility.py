@@ -29,6 +29,18 @@ def check_call(call: Call) -> None:
     for slot, value in call.arguments():
         if isinstance(value, int | float) and value < 0 and call.names(slot) & _NEVER_NEGATIVE:
             raise NoModel("an epsilon or a momentum is negative")
+    if "dropout" in call.function and call.kwargs.get("training", call.kwargs.get("train", True)):
+        raise NoModel("dropout is for training")
+    if needs_sorted_data(call):
+        data, order = call.operands[0].value, call.kwargs.get("sorter")
+        if order is not None and order.value.shape == data.shape:
+            data = data.take_along_dim(order.value % data.shape[-1], -1)
+        if (data.diff() < 0).any():
+            raise NoModel("the sequence to search is not sorted")
+
+
+def needs_sorted_data(call: Call) -> bool:
+    return call.function == "torch.searchsorted"
 
 
 def check_results(results: Sequence[torch.Tensor]) -> None:

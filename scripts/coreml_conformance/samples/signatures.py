@@ -25,9 +25,11 @@ def names_at(function: str, position: int) -> frozenset[str]:
 
 
 @functools.cache
-def switches(function: str) -> dict[str, Parameter]:
-    """The parameters that are True or False by default."""
-    return {each.name: each for each in _parameters(function) if isinstance(each.default, bool)}
+def defaults(function: str) -> dict[str, Any]:
+    """None also stands for no default: ATen's schemas give both so."""
+    found = [each for each in _parameters(function) if each.default is not inspect.Parameter.empty]
+    # Where overloads differ, one that has a default counts.
+    return {each.name: each.default for each in sorted(found, key=lambda p: p.default is not None)}
 
 
 @functools.cache

@@ -27,7 +27,8 @@ class Snippet:
     regrown: tuple[Operand, ...] = ()
     # Indices of the calls that return several tensors, of which the next takes the first.
     unpacked: frozenset[int] = frozenset()
-    is_complex: bool = False
+    # How to return a complex `result`, which Core ML cannot. Empty for a real one.
+    parts: str = ""
 
     @classmethod
     def of(cls, *calls: Call) -> Self:
@@ -39,8 +40,10 @@ class Snippet:
             several = not isinstance(snippet.raw_result(), torch.Tensor)
             unpacked = snippet.unpacked | ({i} if several else set())
             snippet = cls((*snippet.calls, call), unpacked=unpacked)
-        if snippet.results[0].is_complex():
-            snippet = replace(snippet, is_complex=True)
+        if (result := snippet.results[0]).is_complex():
+            # The imaginary part of a conjugate is a lazy view, which NumPy cannot read.
+            imag = "result.imag.clone()" if result.is_conj() else "result.imag"
+            snippet = replace(snippet, parts=f"result.real, {imag}")
         plausibility.check_results(snippet.results)
         return snippet
 
@@ -128,9 +131,9 @@ class Snippet:
         for operand in self.inputs:
             if operand.value.dtype == torch.bool:
                 yield f"{self.name_of(operand)} = {self.name_of(operand)} > 0"
-        if self.is_complex:
+        if self.parts:
             yield f"result = {self.expression()}"
-            yield "return result.real, result.imag"
+            yield f"return {self.parts}"
         else:
             yield f"return {self.expression()}"
 

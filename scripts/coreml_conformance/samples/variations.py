@@ -22,12 +22,14 @@ _OFFSETS = {"offset", "diagonal", "shifts", "start", "end", "index", "k"}
 # Switches that choose how torch computes, or that train.
 _NOT_FOR_INFERENCE = {"inplace", "training", "train", "sparse", "sparse_grad", "non_blocking"}
 _NOT_FOR_INFERENCE |= {"scale_grad_by_freq", "copy", "implicit", "cudnn_enable", "cudnn_enabled"}
+_NOT_FOR_INFERENCE |= {"requires_grad", "pin_memory"}
 SWITCH = "flip-"
 
 
 def names(call: Call) -> list[str]:
     """Those that may apply."""
-    switches = sorted(signatures.switches(call.function).keys() - _NOT_FOR_INFERENCE)
+    defaults = signatures.defaults(call.function)
+    switches = sorted({key for key in defaults if type(defaults[key]) is bool} - _NOT_FOR_INFERENCE)
     return [*_VARIATIONS, *(SWITCH + name for name in switches)]
 
 
@@ -50,6 +52,17 @@ def optional_slots(call: Call) -> list[Slot]:
     if last > 0 and not is_second_operand:
         slots.append(last)
     return [slot for slot in slots if not call.names(slot) & {"mode", "rounding_mode"}]
+
+
+def without_defaults(call: Call) -> Call | None:
+    """Less the keywords that say what is the default anyway."""
+    defaults = signatures.defaults(call.function)
+    kwargs = {
+        key: value
+        for key, value in call.kwargs.items()
+        if key not in defaults or _typed(value) != _typed(defaults[key])
+    }
+    return replace(call, kwargs=kwargs) if len(kwargs) < len(call.kwargs) else None
 
 
 def _others(call: Call) -> list[Operand]:
@@ -127,7 +140,7 @@ def _planted(call: Call, *numbers: float) -> Call | None:
 def _flipped(call: Call, name: str) -> Call | None:
     if any(name in call.names(slot) for slot, _ in call.arguments()):
         return None
-    return call.with_argument(name, not signatures.switches(call.function)[name].default)
+    return call.with_argument(name, not signatures.defaults(call.function)[name])
 
 
 _VARIATIONS: dict[str, Callable[[Call], Call | None]] = {

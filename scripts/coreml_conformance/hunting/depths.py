@@ -1,0 +1,32 @@
+"""The cases of a hunt. A deeper level begins with those of the one before."""
+
+import itertools
+from dataclasses import replace
+
+from coreml_conformance.cases import Cell, SampleCase
+from coreml_conformance.hunting.alarms import is_worth_hunting
+from coreml_conformance.samples import listing
+
+# At depth 1. Each further level adds three times as many as the last.
+CASES_AN_OP = 9
+
+
+def hunt_cases(op: str, depth: int = 1, seed: int = 0, translated: bool = True) -> list[SampleCase]:
+    """An op's survey, then a spread of its samples.
+
+    Pass `translated=False` if its whole survey was MISSING. Such an op, and one that is not
+    torch's public API, starts a level late.
+    """
+    survey = listing.survey_cases(op)
+    cases = [case for case in survey if is_worth_hunting(case)] or survey[:1]
+    if cases and not (translated and cases[0].sample.is_public):
+        depth -= 1
+        if depth:
+            # torch.export may take apart an op that the tracer records whole.
+            cases.append(replace(cases[0], cell=Cell("export", "fp32")))
+    for level in range(depth):
+        most_samples = None if level else listing.SURVEYED_SAMPLES
+        listed = listing.op_cases(op, seed, most_samples, is_worth_hunting)
+        new = (case for case in listed if case not in cases)
+        cases += list(itertools.islice(new, CASES_AN_OP * 3**level))
+    return cases

@@ -1,0 +1,165 @@
+"""Make a failing case into a small model with the same fault."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from coreml_conformance.cases import CELLS, DTYPES, PLAIN, SampleCase, parse
+from coreml_conformance.errors import ConformanceError
+from coreml_conformance.hunting import sources
+from coreml_conformance.hunting.causes import Cause, Fault, is_alarm
+from coreml_conformance.hunting.findings import Example
+from coreml_conformance.judgement import Judgement, Kind
+from coreml_conformance.judging import Tolerance, judge
+from coreml_conformance.judging.comparison import as_array
+from coreml_conformance.samples import building, variations
+from coreml_conformance.samples.calls import Call
+from coreml_conformance.samples.operands import LONGEST_LITERAL, Operand
+from coreml_conformance.samples.plausibility import NoModel
+from coreml_conformance.samples.snippets import Snippet
+from coreml_reference.testing.tolerance import RELATIVE_ERROR, magnitude
+
+# In traced conversions. It is counted, not timed, so that the result is the same everywhere.
+BUDGET = 16
+EXPORT_COST = 4
+UPSTREAM_ATOL = 1e-4
+
+
+def shrink(case_id: str) -> Example | None:
+    """None if the case shows no fault on this tree, or one too slight for upstream's tests."""
+    if not isinstance(case := parse(case_id), SampleCase):
+        raise ConformanceError(f"{case_id} cannot be shrunk: name a sample case")
+    try:
+        search = _Search(case)
+    except NoModel:
+        return None
+    if not is_alarm(search.judgement):
+        return None
+    search.simplify_case()
+    search.simplify_call()
+    return search.example()
+
+
+class _Search:
+    def __init__(self, case: SampleCase) -> None:
+        self.budget = BUDGET
+        self.case = case
+        self.call = building.call_of(case.sample, case.dtype)
+        self.snippet, self.judgement = self._judge(case, self.call)
+
+    def simplify_case(self) -> None:
+        steps: list[Callable[[SampleCase], SampleCase]] = [
+            lambda case: replace(case, cell=replace(case.cell, frontend=CELLS[0].frontend)),
+            lambda case: replace(case, cell=replace(case.cell, backend=CELLS[0].backend)),
+            lambda case: replace(case, flexible=False),
+            lambda case: replace(case, sample=replace(case.sample, variation=PLAIN)),
+            lambda case: replace(case, dtype=DTYPES[0]),
+        ]
+        for step in steps:
+            if (simpler := step(self.case)) != self.case:
+                with contextlib.suppress(NoModel):
+                    self._adopt(simpler, building.call_of(simpler.sample, simpler.dtype))
+
+    def simplify_call(self) -> None:
+        if bare := variations.without_defaults(self.call):
+            self._adopt(self.case, bare)
+        for propose in (_smaller, _plainer, _shorter):
+            tried: set[str] = set()
+            while self._adopt_first(propose(self.call), tried):
+                pass
+
+    def example(self) -> Example:
+        snippet, case = self.snippet, self.case
+        inputs = ", ".join(
+            f"{snippet.name_of(each)}: {str(each.value.dtype).removeprefix('torch.')}"
+            f"{list(each.shape)}"
+            for each in snippet.operands
+        )
+        return Example(
+            str(case),
+            self.judgement,
+            snippet.expression(),
+            inputs,
+            sources.script(snippet, case.cell, building.tolerance_of(case), self.judgement),
+            sources.upstream_test(snippet, case.sample, self.judgement),
+        )
+
+    def _adopt_first(self, proposals: Iterator[tuple[str, Call]], tried: set[str]) -> bool:
+        for label, call in proposals:
+            if label not in tried:
+                if self._adopt(self.case, call):
+                    return True
+                tried.add(label)
+        return False
+
+    def _adopt(self, case: SampleCase, call: Call) -> bool:
+        """Move on to this model if it has the same fault."""
+        if self.budget <= 0:
+            return False
+        try:
+            snippet, judgement = self._judge(case, call)
+        except NoModel:
+            return False
+        if Cause.of(Fault(case, judgement)) != Cause.of(Fault(case, self.judgement)):
+            return False
+        self.case, self.call, self.snippet, self.judgement = case, call, snippet, judgement
+        return True
+
+    def _judge(self, case: SampleCase, call: Call) -> tuple[Snippet, Judgement]:
+        snippet = building.sample_snippet(case, call)
+        tolerance = _as_upstream_sees(building.tolerance_of(case), case, snippet)
+        judgement = judge(snippet.model(), snippet.runs(), case.cell, tolerance=tolerance)
+        self.budget -= 1 if case.cell.frontend == "trace" else EXPORT_COST
+        if judgement.kind == Kind.MISSING:
+            self.budget -= 2  # its arguments hardly matter
+        return snippet, judgement
+
+
+def _as_upstream_sees(tolerance: Tolerance, case: SampleCase, snippet: Snippet) -> Tolerance:
+    """Widened by what `run_compare_torch` allows under the plugin, so that the test fails."""
+    allowed = UPSTREAM_ATOL
+    if case.cell.precision == "fp16":
+        allowed = RELATIVE_ERROR * max(magnitude(as_array(each)) for each in snippet.tensors())
+    return replace(tolerance, absolute=tolerance.absolute + allowed)
+
+
+def _smaller(call: Call) -> Iterator[tuple[str, Call]]:
+    """Axes of one size shrink together, since they may have to match."""
+    sizes = sorted(
+        {size for each in call.operands for size in each.shape if size > 2}, reverse=True
+    )
+    for most in (2, 3):
+        if sizes and sizes[0] > most:
+            yield f"all to {most}", _resized(call, {size: min(size, most) for size in sizes})
+    for size in sizes:
+        for smaller in sorted({2, 4, size // 2} - {1}):
+            if smaller < size:
+                yield f"{size} to {smaller}", _resized(call, {size: smaller})
+
+
+def _resized(call: Call, sizes: dict[int, int]) -> Call:
+    def resize(operand: Operand) -> Operand:
+        return operand.resized(tuple(sizes.get(size, size) for size in operand.shape))
+
+    return call.map_operands(resize)
+
+
+def _plainer(call: Call) -> Iterator[tuple[str, Call]]:
+    """Data that is short to write. Ints may be indices, and stay unless they are many."""
+    wordy = [
+        each
+        for each in call.operands
+        if not each.formula
+        and (each.value.is_floating_point() or each.value.numel() > LONGEST_LITERAL)
+    ]
+    # Each starts elsewhere in the pattern, so that two operands are not equal.
+    plain = {each: each.patterned(start=call.operands.index(each)) for each in wordy}
+    if len(wordy) > 1:
+        yield "all", call.map_operands(lambda each: plain.get(each, each))
+    for each in wordy:
+        yield str(call.operands.index(each)), call.replacing(each, plain[each])
+
+
+def _shorter(call: Call) -> Iterator[tuple[str, Call]]:
+    for slot in variations.optional_slots(call):
+        yield str(slot), call.without(slot)

@@ -1,0 +1,137 @@
+"""From a planted fault to a finding whose script and test fail until it is mended."""
+
+import importlib.util
+import itertools
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+from coremltools.converters.mil import Builder as mb
+
+from coreml_conformance import Judgement, Kind, model_file, parse
+from coreml_conformance.hunting import findings
+from coreml_conformance.hunting.alarms import is_worth_hunting
+from coreml_conformance.hunting.depths import hunt_cases
+from coreml_conformance.hunting.findings import Example
+from coreml_conformance.hunting.shrinking import shrink
+from coreml_conformance.running import run
+from coreml_reference.testing import upstream
+from coreml_reference.testing.observation import Observation
+
+UPSTREAM_TESTS = "coremltools.converters.mil.frontend.torch.test.test_torch_ops"
+
+
+def upstream_names():
+    """What test_torch_ops.py defines before its first class."""
+    spec = importlib.util.find_spec(UPSTREAM_TESTS)
+    names = {"__package__": spec.parent}
+    exec(Path(spec.origin).read_text().partition("\nclass ")[0], names)
+    return names
+
+
+def exit_status(script, tmp_path):
+    (tmp_path / "script.py").write_text(script)
+    with pytest.raises(SystemExit) as exited:
+        runpy.run_path(str(tmp_path / "script.py"), run_name="__main__")
+    return int(exited.value.code)
+
+
+def test_a_hunt_shrinks_a_planted_fault_to_one_finding(translate, tmp_path, monkeypatch):
+    translate("neg", lambda x: mb.abs(x=x))
+    cases = [case for case in hunt_cases("neg") if case.cell.frontend == "trace"]
+    results = {str(case): run(case) for case in cases}
+    examples = {case: shrink(case) for case in findings.to_shrink(results)}
+    report = json.loads(json.dumps(findings.report(results, examples)))
+    [finding] = report["findings"]
+    assert (report["format"], finding["op"], finding["kind"]) == (1, "neg", "wrong")
+    assert (finding["model"], finding["inputs"]) == ("torch.neg(x)", "x: float32[2, 2]")
+    assert (finding["needs"], len(finding["cases"])) == ([], len(cases))
+    assert exit_status(finding["script"], tmp_path) == 1
+    assert model_file.load(tmp_path / "script.py").inputs[0].shape == (2, 2)
+    monkeypatch.undo()
+    assert exit_status(finding["script"], tmp_path) == 0
+    assert shrink(finding["case"]) is None
+
+
+@pytest.mark.parametrize(
+    ("case", "build"),
+    [
+        ("neg:0/float/fixed/trace-fp16", lambda x: mb.abs(x=x)),
+        ("neg:0/int32/fixed/trace-fp32", lambda x: mb.mul(x=mb.cast(x=x, dtype="fp32"), y=-1.0)),
+        (
+            "neg:0/float/flexible/trace-nn",
+            lambda x: mb.mul(x=mb.slice_by_size(x=x, begin=[0, 0], size=[20, 20]), y=-1.0),
+        ),
+    ],
+    ids=["values", "dtype", "second size"],
+)
+def test_a_pasted_test_fails_until_the_fault_is_mended(translate, monkeypatch, case, build):
+    translate("neg", build)
+    example = shrink(case)
+    assert Example.from_json(json.loads(json.dumps(example.to_json()))) == example
+    with pytest.MonkeyPatch.context() as patch:
+        upstream.install(patch, "reference", Observation)
+        names = upstream_names()
+        exec(example.test, names)
+        test = names["TestNegMatches"]().test_neg
+        cell = names["ct"].ComputeUnit.CPU_ONLY, ("mlprogram", "fp32"), names["frontends"][0]
+        with pytest.raises(AssertionError):
+            test(*cell)
+        monkeypatch.undo()
+        test(*cell)
+
+
+def test_a_deeper_hunt_extends_a_shallower_one():
+    for translated in (True, False):
+        levels = [hunt_cases("flip", depth, translated=translated) for depth in (1, 2)]
+        for shallow, deep in itertools.pairwise(levels):
+            assert deep[: len(shallow)] == shallow
+            assert len(set(deep)) == len(deep) > len(shallow)
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("sin:0/bool", False),
+        ("sin:0/int32", True),
+        ("logical_not:0/bool", True),
+        ("roll:1/bool", True),
+        ("nn.functional.conv1d:0/int32", False),
+        ("fft.fft:1:infinities/float", False),
+        ("clamp:0:infinities/float", True),
+    ],
+)
+def test_what_is_worth_hunting(case, expected):
+    assert is_worth_hunting(parse(f"{case}/fixed/trace-fp32")) == expected
+
+
+def test_faults_are_grouped_by_cause_and_ranked():
+    def wrong(*suspects):
+        return Judgement(Kind.WRONG, "shape (2,), torch gives (1,)", "shape", suspects=suspects)
+
+    def raises(message):
+        return Judgement(Kind.RAISES, message, suspects=("roll",))
+
+    judged = {
+        "prod:0/float": Judgement(Kind.MISSING, "no translation for prod", suspects=("prod",)),
+        "roll:0/float": raises("ValueError: node 3 (roll) got 2 input(s), expected [3]"),
+        "roll:1/float": raises("ValueError: node 17 (roll) got 1 input(s), expected [3]"),
+        "roll:2/bool": raises('ValueError: Op "gather_0" (op_type: gather) takes no bool'),
+        "roll:3/float": raises("ValueError: Input shifts must be const at compile time"),
+        "masked.argmax:0/float": wrong("argmax", "where"),
+        "argmin:0/float": wrong("argmax"),
+        "argmax:0/int32": wrong("argmax"),
+        "argmax:0/float": wrong("argmax"),
+        "abs:0/float": Judgement(Kind.RIGHT),
+        "abs:1/float": Judgement(Kind.UNCAPTURED, "torch cannot"),
+    }
+    results = {f"{case}/fixed/trace-fp32": judgement for case, judgement in judged.items()}
+    examples = {c: Example(c, results[c], "", "", "", "") for c in findings.to_shrink(results)}
+    found = findings.report(results, examples)["findings"]
+    assert [(f["op"], f["kind"], len(f["cases"]), f["other_ops"]) for f in found] == [
+        ("argmax", "wrong", 4, ["argmin", "masked.argmax"]),
+        ("roll", "raises", 2, []),
+        ("roll", "raises", 1, []),
+        ("prod", "missing", 1, []),
+    ]
