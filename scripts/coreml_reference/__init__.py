@@ -9,12 +9,14 @@ from coreml_reference.arrays import Intermediate
 from coreml_reference.errors import ModelRefused, ReferenceFault, UnsupportedOp
 from coreml_reference.listing import describe
 from coreml_reference.model import Model, load
+from coreml_reference.state import State
 
 __all__ = [
     "Intermediate",
     "Model",
     "ModelRefused",
     "ReferenceFault",
+    "State",
     "UnsupportedOp",
     "describe",
     "load",

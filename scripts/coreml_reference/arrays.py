@@ -1,10 +1,13 @@
 """Names for the types that the whole package passes around."""
 
 from collections.abc import Callable, Iterable, Sequence
+from math import isfinite
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from coreml_reference import rules
 
 Array: TypeAlias = NDArray[Any]
 # A protobuf message. Its classes are generated at import time and have no stubs.
@@ -34,15 +37,13 @@ def last_axes(slices: Iterable[slice], whole: int = 0) -> Index:
 
 def ints(values: ArrayLike) -> tuple[int, ...]:
     """Sizes, axes or amounts as Python ints. A neural network holds them as floats."""
-    return tuple(map(int, np.ravel(values).tolist()))
+    numbers = np.ravel(values).tolist()
+    rules.OPERAND_VALUES.require(all(map(isfinite, numbers)), "a size or an index is not finite")
+    return tuple(map(int, numbers))
 
 
 def pairs(flat: Iterable[int]) -> list[tuple[int, int]]:
     """[a, b, c, d] as [(a, b), (c, d)]."""
     amounts = [int(amount) for amount in flat]
+    rules.OPERAND_SHAPES.require(len(amounts) % 2 == 0, f"{amounts} are not pairs")
     return list(zip(amounts[::2], amounts[1::2], strict=True))
-
-
-def along(values: Array, axis: int, rank: int) -> Array:
-    """A vector shaped to broadcast along one axis of a tensor of this rank."""
-    return values.reshape((-1,) + (1,) * (rank - 1 - axis % rank))

@@ -6,18 +6,43 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from coreml_reference import ModelRefused, ReferenceFault, UnsupportedOp, describe, load
+from coreml_reference import Model, ModelRefused, ReferenceFault, UnsupportedOp, describe
+from coreml_reference.calibration.command import calibrate
+from coreml_reference.errors import UnreadableModel, owning_faults
+from coreml_reference.files import SavedModel
 
 _EPILOG = """\
 examples:
   coreml-reference check model.mlpackage
   diff <(coreml-reference describe old.mlmodel) <(coreml-reference describe new.mlmodel)
+  coreml-reference calibrate ~/coremltools -j 4
 
 exit status: 0 no known rule is broken, 1 one is, 2 the model could not be read or fully checked
 """
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    if "tree" in args:
+        return calibrate(args.tree, args.tests, args.jobs, args.seed)
+    # Off macOS, importing coremltools logs a warning for each native class that it lacks.
+    logging.getLogger("coremltools").setLevel(logging.ERROR)
+    try:
+        with owning_faults():
+            return int(args.action(args.model))
+    except ReferenceFault as error:
+        problem = f"{error}: this is no verdict on the model"
+        if isinstance(missing := error.__cause__, ModuleNotFoundError):
+            problem = f"{missing}: install {'pillow' if missing.name == 'PIL' else 'coremltools'}"
+    except OSError as error:
+        problem = f"cannot read {error.filename or args.model}: {error.strerror}"
+    except UnreadableModel as error:
+        problem = f"{error}: give an .mlpackage or an .mlmodel, as coremltools saves them"
+    print(_one_line(f"coreml-reference: {problem}"), file=sys.stderr)
+    return 2
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="coreml-reference",
         description="Inspect a saved Core ML model on any platform.",
@@ -26,46 +51,56 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     verbs = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, action, summary in (
-        ("check", _check, "say whether the model breaks a known Core ML rule"),
+        ("check", _check, "say whether the model breaks a known Core ML rule, and list its risks"),
         ("describe", _describe, "list the model, one line an op"),
     ):
         verb = verbs.add_parser(name, help=summary, description=summary)
         verb.add_argument("model", type=Path, help="an .mlpackage or an .mlmodel")
         verb.set_defaults(action=action)
-    args = parser.parse_args(argv)
-    # Off macOS, importing coremltools logs a warning for each native class that it lacks.
-    logging.getLogger("coremltools").setLevel(logging.ERROR)
-    try:
-        return int(args.action(args.model))
-    except ReferenceFault as error:
-        problem = f"{error}: this is no verdict on the model"
-        if isinstance(error.__cause__, ModuleNotFoundError):
-            problem = f"{error.__cause__}: install coremltools, which defines the model format"
-    except OSError as error:
-        problem = f"cannot read {error.filename or args.model}: {error.strerror}"
-    except ValueError as error:
-        problem = f"{error}: give an .mlpackage or an .mlmodel, as coremltools saves them"
-    print(_one_line(f"coreml-reference: {problem}"), file=sys.stderr)
-    return 2
+    summary = "run upstream's tests on the reference, and exit with 1 if any shows a mismatch"
+    verb = verbs.add_parser("calibrate", help=summary, description=summary)
+    verb.add_argument("tree", type=Path, help="a folder that holds an unpatched coremltools")
+    verb.add_argument("tests", nargs="*", default=[], help="only these files or classes in it")
+    verb.add_argument("-j", "--jobs", type=_positive, default=1, help="processes; the default is 1")
+    verb.add_argument("--seed", type=int, default=0, help="of the sample; the default is 0")
+    return parser
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"give a number of 1 or more, not {text!r}")
+    return int(text)
 
 
 def _check(path: Path) -> int:
-    stage = "load it"
-    try:
-        model = load(path)
-        # Some rules depend on shapes, which a neural network shows only when it runs.
-        stage = "run it on random inputs"
-        model.predict(model.example_inputs())
-    except ModelRefused as error:
-        print(_one_line(f"{path}: Core ML would refuse to {stage}: {error}"))
-        return 1
-    except UnsupportedOp as error:
-        print(_one_line(f"{path}: not fully checked: {error}"))
-        return 2
-    print(_one_line(f"{path}: breaks no known Core ML rule, run at its default input shapes"))
-    for risk in model.risks:
+    saved = SavedModel(path)
+    names = [function.name for function in saved.spec.description.functions]
+    risks: set[str] = set()
+    verdicts = [_check_function(saved, name, risks) for name in names or [None]]
+    # A refusal is a verdict whatever else could not be checked.
+    status, line = min(verdicts, key=lambda verdict: (1, 2, 0).index(verdict[0]))
+    print(_one_line(f"{path}: {line}"))
+    for risk in sorted(risks):
         print(f"risk: {risk}")
-    return 0
+    return status
+
+
+def _check_function(saved: SavedModel, name: str | None, risks: set[str]) -> tuple[int, str]:
+    it = "it" if name is None else f"its function {name!r}"
+    stage = f"load {it}"
+    try:
+        model = Model(saved, name)
+        # Some rules depend on shapes, which a neural network shows only when it runs.
+        stage = f"run {it} on random inputs"
+        try:
+            model.predict(model.example_inputs(), model.make_state())
+        finally:
+            risks.update(model.risks)
+    except ModelRefused as error:
+        return 1, f"Core ML would refuse to {stage}: {error}"
+    except UnsupportedOp as error:
+        return 2, f"not fully checked: {error}"
+    return 0, "breaks no known Core ML rule, run at its default input shapes"
 
 
 def _describe(path: Path) -> int:

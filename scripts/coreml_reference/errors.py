@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
 
 class ModelRefused(RuntimeError):
@@ -40,6 +41,14 @@ def noting_unsupported(missing: set[str]) -> Iterator[None]:
         yield
     except UnsupportedOp as error:
         missing.update(error.ops)
+
+
+def raise_from_op(error: Exception, op: str, name: str) -> NoReturn:
+    """Raise an error again, saying which op or layer it came from."""
+    if isinstance(error, ModelRefused):
+        raise ModelRefused(f"{op} {name!r}: {error}") from error
+    error.add_note(f"{op} {name!r}")
+    raise error
 
 
 @contextmanager

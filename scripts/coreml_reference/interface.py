@@ -4,95 +4,144 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from coreml_reference import rules
+from coreml_reference import images, limits, rules
 from coreml_reference.arrays import Array, Message
+from coreml_reference.descriptions import DTYPES, allows_shape
 from coreml_reference.errors import UnsupportedOp
+from coreml_reference.state import State
 
-# ArrayFeatureType.ArrayDataType
-_DTYPES: dict[int, type[np.number[Any]]] = {
-    0x10010: np.float16,
-    0x10020: np.float32,
-    0x10040: np.float64,
-    0x20008: np.int8,
-    0x20020: np.int32,
-}
+_TENSORS = ("multiArrayType", "imageType")
 
 
 class Interface:
-    def __init__(self, description: Message) -> None:
-        self.function = description.defaultFunctionName or "main"
-        described = next((f for f in description.functions if f.name == self.function), description)
-        self.inputs = {feature.name: feature.type for feature in described.input}
+    def __init__(self, spec: Message, function_name: str | None) -> None:
+        top = spec.description
+        functions = {function.name: function for function in top.functions} or {"main": top}
+        self.functions = list(functions)
+        self.function: str = function_name or top.defaultFunctionName or "main"
+        rules.DEFINED_NAMES.require(self.function in functions, f"no function {self.function!r}")
+        described = functions[self.function]
+        given = {feature.name: feature.type for feature in [*described.input, *described.state]}
+        self.inputs = {name: f for name, f in given.items() if not f.HasField("stateType")}
+        self.states = {
+            name: tuple(f.stateType.arrayType.shape)
+            for name, f in given.items()
+            if f.HasField("stateType")
+        }
         self.outputs = {feature.name: feature.type for feature in described.output}
-        self._states = [feature.type for feature in described.state]
+        self.label: str = described.predictedFeatureName
+        self.probabilities: str = described.predictedProbabilitiesName
+        kind = spec.WhichOneof("Type")
+        # The oldest networks see every tensor as (sequence, batch, channels, height, width).
+        self.rank5 = kind != "mlProgram" and not getattr(spec, kind).arrayInputShapeMapping
 
     def check_supported(self) -> None:
-        features = [*self.inputs.values(), *self.outputs.values(), *self._states]
-        kinds = {feature.WhichOneof("Type") or "untyped" for feature in features}
-        if others := kinds - {"multiArrayType"}:
-            raise UnsupportedOp(f"{kind.removesuffix('Type')} feature" for kind in others)
+        kinds = {feature.WhichOneof("Type") for feature in self.inputs.values()} - {*_TENSORS}
+        kinds |= {feature.WhichOneof("Type") for feature in self.outputs.values()} & {
+            "sequenceType"
+        }
+        if kinds:
+            raise UnsupportedOp(f"{kind.removesuffix('Type')} feature" for kind in kinds)
 
     def is_flexible(self) -> bool:
         return any(f.multiArrayType.WhichOneof("ShapeFlexibility") for f in self.inputs.values())
 
+    def has_zero_bound(self) -> bool:
+        ranges = (r for f in self.inputs.values() for r in f.multiArrayType.shapeRange.sizeRanges)
+        return any(r.lowerBound == 0 != r.upperBound for r in ranges)
+
     def examples(self) -> dict[str, Array]:
         random = np.random.default_rng(0)
-        arrays = {name: feature.multiArrayType for name, feature in self.inputs.items()}
-        return {name: random.random(a.shape[:]).astype(_dtype(a)) for name, a in arrays.items()}
+        found = {}
+        for name, feature in self.inputs.items():
+            if feature.HasField("imageType"):
+                found[name] = images.example(feature.imageType, random)
+            else:
+                values = random.random(_default_shape(feature.multiArrayType), np.float32)
+                found[name] = values.astype(DTYPES[feature.multiArrayType.dataType], copy=False)
+        return found
 
-    def accept(self, given: Mapping[str, ArrayLike]) -> dict[str, Array]:
+    def accept(self, given: Mapping[str, Any], state: State | None) -> dict[str, Array]:
         """The inputs in their declared types, with defaults for the optional ones left out."""
         for name in given:
             rules.INPUT_NAMES.require(name in self.inputs, f"{name!r} is not an input")
         accepted = {}
         for name, feature in self.inputs.items():
-            declared = feature.multiArrayType
-            if name in given:
-                value = np.asarray(given[name])
-            else:
-                rules.INPUT_NAMES.require(feature.isOptional, f"{name!r} is missing")
-                default = declared.WhichOneof("defaultOptionalValue")
-                value = np.full(declared.shape, getattr(declared, default) if default else 0, float)
-            rules.INPUT_TYPE.require(value.dtype in _DTYPES.values(), f"{name!r} is {value.dtype}")
-            rules.INPUT_SHAPE.require(
-                _allows(declared, value.shape),
-                f"{name!r} has shape {value.shape}, not {_allowed_shapes(declared)}",
+            is_image = feature.HasField("imageType")
+            rules.INPUT_NAMES.require(
+                name in given or (feature.isOptional and not is_image), f"{name!r} is missing"
             )
-            accepted[name] = value.astype(_dtype(declared))
+            if is_image:
+                accepted[name] = images.to_tensor(given[name], feature.imageType, name)
+            elif name in given:
+                accepted[name] = self._array(np.asarray(given[name]), feature.multiArrayType, name)
+            else:
+                accepted[name] = _default_value(feature.multiArrayType)
+        for name, shape in self.states.items():
+            if state is None:
+                raise rules.INPUT_NAMES.broken(f"the state {name!r} is missing")
+            accepted[name] = state.buffer(name, shape)
         return accepted
 
-    def deliver(self, results: Mapping[str, Array]) -> dict[str, Array]:
+    def _array(self, value: Array, declared: Message, name: str) -> Array:
+        rules.INPUT_TYPE.require(value.dtype in DTYPES.values(), f"{name!r} is {value.dtype}")
+        value = value.astype(DTYPES[declared.dataType], copy=False)
+        if self.rank5:
+            return _as_rank5(value, declared, name)
+        if not allows_shape(declared, value.shape):
+            raise _wrong_shape(value, declared, name)
+        return value
+
+    def deliver(self, results: Mapping[str, Array]) -> dict[str, Any]:
         """As coremltools' `predict` returns them: no rank 0, and float16 widened to float32."""
-        delivered = {}
+        delivered: dict[str, Any] = {}
         for name, feature in self.outputs.items():
-            value = np.array(results[name], _dtype(feature.multiArrayType), order="C", ndmin=1)
-            delivered[name] = value.astype(np.float32) if value.dtype == np.float16 else value
+            value, kind = results[name], feature.WhichOneof("Type")
+            rules.DECLARED_TYPE.require(
+                value.dtype.kind in "biuf" if kind in _TENSORS else value.size == 1,
+                f"the output {name!r} is not of {kind}",
+            )
+            if kind == "imageType":
+                delivered[name] = images.from_tensor(value, feature.imageType, name)
+            elif kind == "multiArrayType":
+                array = np.array(value, DTYPES[feature.multiArrayType.dataType], order="C", ndmin=1)
+                delivered[name] = array.astype(np.float32) if array.dtype == np.float16 else array
+            else:
+                delivered[name] = value.item()
         return delivered
 
 
-def _allowed_shapes(declared: Message) -> str:
+def _default_shape(declared: Message) -> list[int]:
+    options = [option.shape for option in declared.enumeratedShapes.shapes]
+    lowest = [r.lowerBound for r in declared.shapeRange.sizeRanges]
+    shape = [max(size, 0) for size in declared.shape or next(iter(options), lowest)]
+    rules.MAX_RANK.require(len(shape) <= 5, f"an input has rank {len(shape)}")
+    limits.check_size(shape)
+    return shape
+
+
+def _default_value(declared: Message) -> Array:
+    field = declared.WhichOneof("defaultOptionalValue")
+    value = getattr(declared, field) if field else 0
+    return np.full(_default_shape(declared), value, DTYPES[declared.dataType])
+
+
+def _as_rank5(value: Array, declared: Message, name: str) -> Array:
+    """A vector or an image, which the caller may put a batch and a sequence ahead of."""
+    if value.ndim <= 5 and allows_shape(declared, value.shape[-3:]) and value.ndim >= 3:
+        return value.reshape((1,) * (5 - value.ndim) + value.shape)
+    shape = value.shape[:3] if value.shape[3:] == (1, 1) else value.shape
+    if 1 <= len(shape) <= 3 and allows_shape(declared, shape[-1:]):
+        return value.reshape((1,) * (3 - len(shape)) + shape + (1, 1))
+    raise _wrong_shape(value, declared, name)
+
+
+def _wrong_shape(value: Array, declared: Message, name: str) -> Exception:
+    allowed = str(tuple(declared.shape))
     if enumerated := declared.enumeratedShapes.shapes:
-        return " or ".join(str(tuple(option.shape)) for option in enumerated)
-    if ranges := declared.shapeRange.sizeRanges:
+        allowed = " or ".join(str(tuple(option.shape)) for option in enumerated)
+    elif ranges := declared.shapeRange.sizeRanges:
         sizes = (f"{r.lowerBound}..{r.upperBound if r.upperBound >= 0 else ''}" for r in ranges)
-        return f"({', '.join(sizes)})"
-    return str(tuple(declared.shape))
-
-
-def _allows(declared: Message, shape: tuple[int, ...]) -> bool:
-    if enumerated := declared.enumeratedShapes.shapes:
-        return any(shape == tuple(option.shape) for option in enumerated)
-    if ranges := declared.shapeRange.sizeRanges:
-        return len(shape) == len(ranges) and all(
-            size >= r.lowerBound and (r.upperBound < 0 or size <= r.upperBound)
-            for size, r in zip(shape, ranges, strict=True)
-        )
-    return shape == tuple(declared.shape)
-
-
-def _dtype(declared: Message) -> type[np.number[Any]]:
-    if declared.dataType not in _DTYPES:
-        raise UnsupportedOp(f"array data type {declared.dataType}")
-    return _DTYPES[declared.dataType]
+        allowed = f"({', '.join(sizes)})"
+    return rules.INPUT_SHAPE.broken(f"{name!r} has shape {value.shape}, not {allowed}")

@@ -74,7 +74,7 @@ def _block(block: Message, names: _Names, saved: SavedModel) -> Iterator[str]:
     for value in block.inputs:
         yield f"takes {names.define(value.name, 'arg')}: {type_text(value.type)}"
     for op in block.operations:
-        if op.type == "const":
+        if op.type == "const" and op.outputs:
             names.texts[op.outputs[0].name] = _value(op.attributes["val"], saved)
             continue
         arguments = {k: _value(v, saved) for k, v in op.attributes.items() if k != "name"}

@@ -2,29 +2,36 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Literal, overload
+from contextlib import contextmanager, suppress
+from typing import Any, Literal, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from coreml_reference import risks, rules
 from coreml_reference.arrays import Array, Intermediate
-from coreml_reference.errors import ModelRefused, UnsupportedOp, noting_unsupported, owning_faults
+from coreml_reference.descriptions import check_description
+from coreml_reference.errors import (
+    ModelRefused,
+    ReferenceFault,
+    UnsupportedOp,
+    noting_unsupported,
+    owning_faults,
+)
 from coreml_reference.files import SavedModel
 from coreml_reference.interface import Interface
 from coreml_reference.kernels.layout import UnequalStack
 from coreml_reference.mil.program import Program
 from coreml_reference.nn.network import Network
+from coreml_reference.state import State
 
 
 class Model:
     """What `load` returns. It holds everything it needs: the saved model may be deleted."""
 
-    def __init__(self, saved: SavedModel) -> None:
+    def __init__(self, saved: SavedModel, function_name: str | None = None) -> None:
         self._risks: set[str] = set()
         with self._working():
-            self._load(saved)
+            self._load(saved, function_name)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -32,68 +39,84 @@ class Model:
         with owning_faults(), risks.collecting(self._risks), np.errstate(all="ignore"):
             yield
 
-    @property
-    def risks(self) -> list[str]:
-        """What may go wrong on a Mac, each with its source. Some show only in `predict`."""
-        return sorted(self._risks)
-
-    def _load(self, saved: SavedModel) -> None:
-        self._interface = Interface(saved.spec.description)
-        self._graph: Program | Network
+    def _load(self, saved: SavedModel, function_name: str | None) -> None:
         kind = saved.spec.WhichOneof("Type")
+        if kind != "mlProgram" and not kind.startswith("neuralNetwork"):
+            raise UnsupportedOp(f"{kind} model")
+        check_description(saved.spec)
+        self._interface = Interface(saved.spec, function_name)
+        self._graph: Program | Network
         missing: set[str] = set()
         with noting_unsupported(missing):
             self._interface.check_supported()
         with noting_unsupported(missing):
             if kind == "mlProgram":
-                self._graph = Program(saved, self._interface.function)
-            elif kind.startswith("neuralNetwork"):
-                self._graph = Network(getattr(saved.spec, kind), self._interface)
+                self._graph = Program(saved, self._interface)
             else:
-                raise UnsupportedOp(f"{kind} model")
+                self._graph = Network(getattr(saved.spec, kind), self._interface)
         if missing:
             raise UnsupportedOp(missing)
         if "stack" in self._graph.op_types and self._interface.is_flexible():
             self._check_default_shapes()
 
     def _check_default_shapes(self) -> None:
+        # Whatever else these made-up inputs run into says nothing about the caller's.
+        known = set(self._risks)
         try:
-            self.predict(self.example_inputs())
-        except (ModelRefused, UnsupportedOp) as error:
+            with suppress(UnsupportedOp, ReferenceFault):
+                self.predict(self.example_inputs(), state=self.make_state())
+        except ModelRefused as error:
             if isinstance(error.__cause__, UnequalStack):
-                raise rules.STACK_DEFAULT_SHAPES.broken(str(error.__cause__)) from None
+                raise rules.STACK_DEFAULT_SHAPES.broken(error.__cause__.detail) from None
+        self._risks &= known
+
+    @property
+    def risks(self) -> list[str]:
+        """What may go wrong on a Mac, each with its source. Some show only in `predict`."""
+        return sorted(self._risks)
+
+    @property
+    def functions(self) -> list[str]:
+        """Every function of the saved model. `load` reads one of them."""
+        return list(self._interface.functions)
 
     def example_inputs(self) -> dict[str, Array]:
         """Inputs of the default shapes: fixed random values in [0, 1), so 0 for an integer."""
-        return self._interface.examples()
+        with self._working():
+            return self._interface.examples()
+
+    def make_state(self) -> State:
+        """What a stateful model needs in `predict`, which changes it."""
+        with self._working():
+            return State(self._interface.states)
 
     @overload
-    def predict(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]: ...
+    def predict(self, inputs: Mapping[str, Any], state: State | None = None) -> dict[str, Any]: ...
 
     @overload
     def predict(
-        self, inputs: Mapping[str, ArrayLike], *, intermediates: Literal[True]
+        self, inputs: Mapping[str, Any], state: State | None = None, *, intermediates: Literal[True]
     ) -> list[Intermediate]: ...
 
     def predict(
-        self, inputs: Mapping[str, ArrayLike], *, intermediates: bool = False
-    ) -> dict[str, Array] | list[Intermediate]:
+        self, inputs: Mapping[str, Any], state: State | None = None, *, intermediates: bool = False
+    ) -> dict[str, Any] | list[Intermediate]:
         """Outputs by name or, with `intermediates`, every op's results in the order computed.
 
         Raises ModelRefused or UnsupportedOp for what shows only at run time.
         """
         steps: list[Intermediate] = []
         with self._working():
-            accepted = self._interface.accept(inputs)
+            accepted = self._interface.accept(inputs, state)
             results = self._graph.run(accepted, steps.append if intermediates else lambda _: None)
             return steps if intermediates else self._interface.deliver(results)
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read an `.mlpackage` or an `.mlmodel`.
+def load(path: str | os.PathLike[str], function_name: str | None = None) -> Model:
+    """Read an `.mlpackage` or an `.mlmodel`: its default function, unless another is named.
 
     Raises ModelRefused if Core ML would not load it; otherwise UnsupportedOp, naming all that is
     missing here. A path that holds no model raises OSError or ValueError.
     """
     with owning_faults():
-        return Model(SavedModel(path))
+        return Model(SavedModel(path), function_name)

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from coreml_reference.sources import EXECUTORCH, OP_TESTS, OPS, TORCH, TORCH_TESTS, UPSTREAM
+
 _found: ContextVar[set[str]] = ContextVar("risks")
 
 
@@ -35,8 +37,190 @@ def collecting(found: set[str]) -> Iterator[None]:
         _found.reset(token)
 
 
+_TF_TESTS = "coremltools/converters/mil/frontend/tensorflow/test/test_ops.py"
+
+# Padding and pooling
 PAD_SIZE = Risk(
     "pad-size",
     "reflect by more than size - 1, or replicate by more than size, runs with undefined values",
-    "coremltools/converters/mil/mil/ops/defs/iOS15/tensor_operation.py",
+    f"{OPS}/iOS15/tensor_operation.py",
+)
+PAD_DYNAMIC = Risk(
+    "pad-dynamic",
+    "a pad above rank 1 whose amounts are computed at run time is said to fail, though "
+    "upstream's TensorFlow tests run one",
+    f"{TORCH}/ops.py, {_TF_TESTS}",
+)
+AVG_POOL_7_4_3 = Risk(
+    "avg-pool-7-4-3",
+    "a 2-D average with kernel 7, stride 4 and padding 3 gave wrong values",
+    f"{UPSTREAM}/issues/1901",
+)
+POOL_SAME_LOWER = Risk(
+    "pool-same-lower",
+    "1-D pooling with same_lower padding gives wrong values",
+    f"rdar://98852008 in {OP_TESTS}/iOS14/test_pool.py",
+)
+
+# Integers
+LARGE_INTEGERS = Risk(
+    "large-integers",
+    "integer arithmetic and select were seen to run in fp32, and so to be inexact past 2^24",
+    "https://github.com/rustnn/rustnn/pull/183, https://github.com/rustnn/rustnn/pull/235",
+)
+NARROW_CAST = Risk(
+    "narrow-cast",
+    "a value that a 16-bit integer cannot hold wrapped on one Mac and not on another",
+    f"{UPSTREAM}/pull/2626, {UPSTREAM}/issues/2222",
+)
+INT32_MATMUL = Risk(
+    "int32-matmul",
+    "an int32 matrix product failed to load, though upstream's tests run one",
+    f"{EXECUTORCH}/issues/11691, {OP_TESTS}/iOS17/test_linear.py",
+)
+INT8_FEATURES = Risk(
+    "int8-features",
+    "a model with int8 inputs or outputs fails",
+    f"rdar://155895085 in {TORCH}/test/test_torch_conversion_api.py",
+)
+UINT8_IMAGE = Risk(
+    "uint8-image",
+    "a grayscale image taken as uint8 fails in a model that returns a tensor",
+    f"rdar://145013834 in {TORCH}/test/test_torch_conversion_api.py",
+)
+
+# Slices and shapes
+EMPTY_SLICE = Risk(
+    "empty-slice",
+    "a slice with an empty range does not compile",
+    "slice_op_builder.cc in https://github.com/microsoft/onnxruntime",
+)
+EMPTY_CONCAT = Risk(
+    "empty-concat", "a concat above rank 1 is said not to allow an empty tensor", f"{TORCH}/ops.py"
+)
+SLICE_ZERO_BOUND = Risk(
+    "slice-zero-bound",
+    "a slice of a flexible tensor failed at run time when an input's lower bound was 0",
+    f"{UPSTREAM}/issues/2516",
+)
+SLICE_BACKWARDS = Risk(
+    "slice-backwards",
+    "a slice with a negative stride and explicit bounds on an axis of size 1 fails",
+    f"rdar://99664032 in {OP_TESTS}/iOS14/test_tensor_transformation.py",
+)
+SLICE_AFTER_INNER_PRODUCT = Risk(
+    "slice-after-inner-product",
+    "a slice layer that cuts the first columns off an innerProduct's result did not compile",
+    f"{UPSTREAM}/issues/1373",
+)
+SCALAR_UPDATE = Risk(
+    "scalar-update",
+    "slice_update does not support a scalar update",
+    f"rdar://128221986 in {OP_TESTS}/iOS18/test_tensor_transformation.py",
+)
+SQUEEZE_SIZE = Risk(
+    "squeeze-size",
+    "a squeeze of an axis whose size is not 1 fails on the CPU, and in a neural network",
+    f"rdar://124555262 in {OP_TESTS}/iOS14/test_tensor_transformation.py",
+)
+EXPANDED_SCALAR = Risk(
+    "expanded-scalar",
+    "a neural network gives a squeezed scalar one axis too many when it is expanded",
+    f"rdar://134723147 in {TORCH_TESTS}",
+)
+
+# Indices
+UNDEFINED_INDEX = Risk(
+    "undefined-index",
+    "from iOS 17, a negative or too large index that is not validated gives undefined values",
+    f"{OPS}/iOS17/scatter_gather.py",
+)
+SCATTER_VALIDATION = Risk(
+    "scatter-validation",
+    "on iOS 18, a scatter does not refuse a negative index under validate_indices as it should",
+    f"rdar://128089254 in {OP_TESTS}/iOS17/test_scatter_gather.py",
+)
+GATHER_VALIDATION = Risk(
+    "gather-validation",
+    "from iOS 17, a gather that leaves out validate_indices fails to load",
+    f"rdar://106152706 in {TORCH}/test/test_torch_quantization_ops.py",
+)
+
+# Precision
+SOFTPLUS_OVERFLOW = Risk(
+    "softplus-overflow",
+    "on the Neural Engine, an fp16 softplus drops to 0 above 10.4",
+    f"{UPSTREAM}/issues/2687",
+)
+LOG_SUM_EXP_OVERFLOW = Risk(
+    "log-sum-exp-overflow",
+    "reduce_log_sum_exp was wrong where the sum of exponentials overflows its type",
+    f"{UPSTREAM}/issues/2690, https://github.com/rustnn/rustnn/pull/183",
+)
+RANGE_STEP = Risk(
+    "range-step",
+    "a range with a step of 1e-6 or less is inexact",
+    f"rdar://88998831 in {TORCH_TESTS}",
+)
+TINY_EPSILON = Risk(
+    "tiny-epsilon",
+    "on Intel Macs, a batchnorm layer with an epsilon of 1e-10 or less fails",
+    f"rdar://108739991 in {_TF_TESTS}",
+)
+LOW_BIT_INNER_PRODUCT = Risk(
+    "low-bit-inner-product",
+    "an innerProduct layer with 3-bit linear or 1-bit palettized weights fails",
+    "rdar://101370330 in coremltools/test/neural_network/test_nn_builder.py",
+)
+
+# Single ops
+GROUPED_DILATED_CONV = Risk(
+    "grouped-dilated-conv",
+    "a 1-D convolution with groups, a dilation and a stride crashed the process",
+    f"{EXECUTORCH}/issues/11688",
+)
+CONV_WEIGHT_INPUT = Risk(
+    "conv-weight-input",
+    "on the GPU, a convolution whose weight is computed at run time fails",
+    f"rdar://97398343 in {OP_TESTS}/iOS14/test_conv.py",
+)
+BATCH_NORM_3D = Risk(
+    "batch-norm-3d",
+    "an fp16 batch_norm of rank 5 crashed the process",
+    f"{EXECUTORCH}/issues/11701",
+)
+PRELU_RANK = Risk(
+    "prelu-rank",
+    "a prelu of rank 3 or 5 whose slopes differ fails",
+    f"rdar://91442339 in {OP_TESTS}/iOS14/test_activation.py",
+)
+GRU_RESET_AFTER = Risk(
+    "gru-reset-after",
+    "a gru with reset_after does not match torch",
+    f"rdar://128479517 in {OP_TESTS}/iOS18/test_recurrent.py",
+)
+FLEXIBLE_MASK = Risk(
+    "flexible-mask",
+    "scaled_dot_product_attention fails with a mask of flexible shape",
+    f"rdar://139460266 in {TORCH_TESTS}",
+)
+FLEXIBLE_EINSUM = Risk(
+    "flexible-einsum",
+    "an einsum of flexible shapes fails after macOS 14.2",
+    f"rdar://120386990 in {TORCH_TESTS}",
+)
+RESIZE_INHERITED = Risk(
+    "resize-inherited",
+    "a resize whose shape holds a 0 fails",
+    f"rdar://112418424 in {OP_TESTS}/iOS17/test_image_resizing.py",
+)
+FRACTIONAL_NEAREST = Risk(
+    "fractional-nearest",
+    "on the GPU, a nearest upsample by a fractional factor fails",
+    f"rdar://97398448 in {OP_TESTS}/iOS15/test_image_resizing.py",
+)
+NESTED_LOOPS = Risk(
+    "nested-loops",
+    "a loop inside a loop fails in a neural network",
+    f"rdar://96862073 in {OP_TESTS}/iOS14/test_control_flow.py",
 )

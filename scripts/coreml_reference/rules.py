@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from coreml_reference.errors import ModelRefused
+from coreml_reference.sources import OPS, TORCH_TESTS, UPSTREAM, VALIDATORS
 
-_UPSTREAM = "https://github.com/apple/coremltools"
-_OPS = "coremltools/converters/mil/mil/ops/defs"
-_VALIDATOR = "mlmodel/src/Validation/NeuralNetwork"
+_LAYER_VALIDATOR = f"{VALIDATORS}/NeuralNetwork/NeuralNetworkLayerValidator.cpp"
 
 
 @dataclass(frozen=True)
@@ -32,41 +31,54 @@ PAD_AXES = Rule(
     # Core ML's own words, which upstream's tests and bug reports match on.
     "Padding for more than two dimensions only supports `constant` mode",
     "observed",
-    f"{_UPSTREAM}/pull/2701",
+    f"{UPSTREAM}/pull/2701",
 )
 PAD_ARGUMENTS = Rule(
     "pad-arguments",
     "pad takes two amounts an axis, none negative, and mode constant, reflect or replicate",
     "documented",
-    f"{_OPS}/iOS15/tensor_operation.py",
+    f"{OPS}/iOS15/tensor_operation.py",
 )
 POOL_ARGUMENTS = Rule(
     "pool-arguments",
     "pooling takes a kernel, strides and padding for 1 to 3 spatial axes, and no dilation",
     "documented",
-    f"{_OPS}/iOS15/pool.py",
+    f"{OPS}/iOS15/pool.py",
 )
 POOL_CEIL_MODE = Rule(
     "pool-ceil-mode",
     "ceil_mode needs 1-D or 2-D pooling and symmetric padding",
     "documented",
-    f"{_OPS}/iOS15/pool.py",
+    f"{OPS}/iOS15/pool.py",
 )
 OPERAND_TYPES = Rule(
-    "operand-types", "an op takes only the types in its definition", "documented", _OPS
+    "operand-types", "an op takes only the types in its definition", "documented", OPS
 )
-OPERAND_SHAPES = Rule("operand-shapes", "an op's operands must fit each other", "documented", _OPS)
+OPERAND_SHAPES = Rule("operand-shapes", "an op's operands must fit each other", "documented", OPS)
+OPERAND_VALUES = Rule(
+    "operand-values", "an op takes only the modes and amounts in its definition", "documented", OPS
+)
+CONSTANT_OPERANDS = Rule(
+    "constant-operands", "what an op's definition marks const must be one", "documented", OPS
+)
+OPSET = Rule("opset", "a program may use only what its opset has", "documented", OPS)
+INT32_LINEAR = Rule(
+    "int32-linear",
+    "linear does not load with an int32 input",
+    "observed",
+    f"{UPSTREAM}/issues/2575",
+)
 STACK_DEFAULT_SHAPES = Rule(
     "stack-default-shapes",
     "stacked tensors must have one shape at the default input shapes too",
     "observed",
-    "TestStack in coremltools/converters/mil/frontend/torch/test/test_torch_ops.py",
+    f"TestStack in {TORCH_TESTS}",
 )
 INDEX_RANGE = Rule(
     "index-range",
     "an index must lie inside its axis, and from iOS 17 a validated one must not be negative",
     "documented",
-    f"{_OPS}/iOS17/scatter_gather.py",
+    f"{OPS}/iOS17/scatter_gather.py",
 )
 MAX_RANK = Rule(
     "max-rank",
@@ -82,21 +94,39 @@ DECLARED_TYPE = Rule(
 )
 DEFINED_NAMES = Rule(
     "defined-names",
-    "a value must be defined before it is used",
+    "a value must be defined once, before it is used",
     "documented",
-    f"{_VALIDATOR}/NeuralNetworkValidator.cpp, mlmodel/format/MIL.proto",
+    f"{VALIDATORS}/NeuralNetwork/NeuralNetworkValidator.cpp, mlmodel/format/MIL.proto",
 )
 LAYER_RANK = Rule(
     "layer-rank",
     "a neural network layer needs an input of its minimum rank",
     "documented",
-    f"{_VALIDATOR}/NeuralNetworkLayerValidator.cpp",
+    _LAYER_VALIDATOR,
 )
 LAYER_PARAMETERS = Rule(
     "layer-parameters",
     "a neural network layer's parameters must be valid",
     "documented",
-    f"{_VALIDATOR}/NeuralNetworkLayerValidator.cpp",
+    _LAYER_VALIDATOR,
+)
+LAYER_WEIGHTS = Rule(
+    "layer-weights",
+    "a layer's weights must be there, in one precision and of the size that it states",
+    "documented",
+    _LAYER_VALIDATOR,
+)
+DESCRIPTION = Rule(
+    "description",
+    "a model's inputs, states, outputs and functions must be described validly",
+    "documented",
+    f"{VALIDATORS}/InterfaceValidators.cpp, NeuralNetwork/NeuralNetworkValidator.cpp",
+)
+NO_INPUTS = Rule(
+    "no-inputs",
+    "only an ML Program for iOS 18 or later may have no input",
+    "observed",
+    f"{UPSTREAM}/issues/2578",
 )
 INPUT_NAMES = Rule(
     "input-names",
@@ -116,8 +146,3 @@ INPUT_TYPE = Rule(
     "documented",
     "coremlpython/CoreMLPythonArray.mm",
 )
-
-
-def as_refusal(error: Exception) -> ModelRefused:
-    """NumPy rejects operands that do not fit with a ValueError or an IndexError."""
-    return error if isinstance(error, ModelRefused) else OPERAND_SHAPES.broken(str(error))

@@ -4,14 +4,6 @@ import numpy as np
 from coremltools.proto import Model_pb2
 from google.protobuf.json_format import ParseDict
 
-MIL_TYPES = {
-    "bool": "BOOL",
-    "float16": "FLOAT16",
-    "float32": "FLOAT32",
-    "int16": "INT16",
-    "int32": "INT32",
-}
-
 
 def floats(*shape):
     """1, 2, 3, ... in this shape."""
@@ -19,31 +11,45 @@ def floats(*shape):
 
 
 def feature(name, example, **options):
-    dtype = "FLOAT32" if example.dtype == bool else MIL_TYPES[example.dtype.name]
+    dtype = "FLOAT32" if example.dtype == bool else example.dtype.name.upper()
     array = {"shape": list(example.shape), "dataType": dtype, **options}
     return {"name": name, "type": {"multiArrayType": array}}
 
 
 def save(path, spec):
+    spec = {"specificationVersion": 9, **spec}
     path.write_bytes(ParseDict(spec, Model_pb2.Model()).SerializeToString())
     return path
 
 
-def network(path, inputs, *layers, features=None):
-    """Each layer is (kind, parameters, *input names), and by default reads the one before it."""
+def layer(kind, parameters, inputs, outputs, **fields):
+    return {"name": kind, kind: parameters, "input": inputs, "output": outputs, **fields}
+
+
+def network(path, inputs, *layers, features=None, **fields):
+    """Each layer is (kind, parameters, *input names), and by default reads the one before it.
+
+    One that `layer` made is written as it is.
+    """
     written, previous = [], list(inputs)
-    for position, (kind, parameters, *sources) in enumerate(layers, 1):
-        name = "y" if position == len(layers) else f"layer{position}"
-        written.append(
-            {"name": name, kind: parameters, "input": sources or previous, "output": [name]}
-        )
-        previous = [name]
+    for position, given in enumerate(layers, 1):
+        if not isinstance(given, dict):
+            kind, parameters, *sources = given
+            name = "y" if position == len(layers) else f"layer{position}"
+            given = layer(kind, parameters, sources or previous, [name], name=name)
+        written.append(given)
+        previous = given["output"]
     description = {
         "input": features or [feature(name, value) for name, value in inputs.items()],
         "output": [{"name": "y", "type": {"multiArrayType": {"dataType": "FLOAT32"}}}],
     }
-    body = {"layers": written, "arrayInputShapeMapping": "EXACT_ARRAY_MAPPING"}
+    body = {"layers": written, "arrayInputShapeMapping": "EXACT_ARRAY_MAPPING", **fields}
     return save(path, {"description": description, "neuralNetwork": body})
+
+
+def stored(*values):
+    """A layer's weights."""
+    return {"floatValue": np.ravel(values).tolist()}
 
 
 class Name(str):
@@ -54,41 +60,68 @@ X = Name("x")
 
 
 def op(kind, result, name="y", **inputs):
-    """An op whose result is declared like the array `result`, or as (dtype, shape)."""
+    """An op whose result is declared like the array `result`, or as (dtype, shape).
+
+    A tuple is an input that takes several values.
+    """
     declared = (result.dtype, result.shape) if isinstance(result, np.ndarray) else result
+    several = {key: v if isinstance(v, tuple) else (v,) for key, v in inputs.items()}
     return {
         "type": kind,
-        "inputs": {key: {"arguments": [_binding(value)]} for key, value in inputs.items()},
+        "inputs": {key: {"arguments": list(map(_binding, v))} for key, v in several.items()},
         "outputs": [{"name": name, "type": _type(*declared)}],
     }
 
 
-def program(path, inputs, *ops, ios=15, flexible=False):
-    """A program that returns `y`. With `flexible`, every axis of every input may be 1 to 9."""
+def function(inputs, *ops, ios=15, flexible=False):
+    """(its description, its body). It returns `y`.
+
+    With `flexible`, every axis of every input may be 1 to 9; "from 0" lowers that bound.
+    """
     opset = f"CoreML{ios - 10}"
     features, typed = [], []
     for name, value in inputs.items():
-        ranges = {"sizeRanges": [{"lowerBound": 1, "upperBound": 9}] * value.ndim}
-        features.append(feature(name, value, **({"shapeRange": ranges} if flexible else {})))
+        size = {"lowerBound": 0 if flexible == "from 0" else 1, "upperBound": 9}
+        ranges = {"shapeRange": {"sizeRanges": [size] * value.ndim}} if flexible else {}
+        features.append(feature(name, value, **ranges))
         shape = [None] * value.ndim if flexible else value.shape
         typed.append({"name": name, "type": _type(value.dtype, shape)})
     result = ops[-1]["outputs"][0]["type"]["tensorType"]["dataType"]
     returned = {"dataType": result if result in ("FLOAT16", "INT32") else "FLOAT32"}
-    function = {
-        "inputs": typed,
-        "opset": opset,
-        "block_specializations": {opset: {"operations": list(ops), "outputs": ["y"]}},
-    }
     description = {
         "input": features,
         "output": [{"name": "y", "type": {"multiArrayType": returned}}],
     }
-    return save(path, {"description": description, "mlProgram": {"functions": {"main": function}}})
+    blocks = {opset: {"operations": list(ops), "outputs": ["y"]}}
+    return description, {"inputs": typed, "opset": opset, "block_specializations": blocks}
+
+
+def program(path, inputs, *ops, version=9, **options):
+    description, body = function(inputs, *ops, **options)
+    spec = {"description": description, "mlProgram": {"functions": {"main": body}}}
+    return save(path, spec | {"specificationVersion": version})
+
+
+def one_op(kind, x, ios=15, flexible=False, rank=None, takes_x=True, **inputs):
+    """Writes a program of one op on `x`.
+
+    The result's sizes are left open, so that only the rule in question can refuse it.
+    """
+    result = (x.dtype, [None] * (x.ndim if rank is None else rank))
+    inputs = {"x": X, **inputs} if takes_x else inputs
+    return lambda path: program(
+        path, {"x": x}, op(kind, result, **inputs), ios=ios, flexible=flexible
+    )
+
+
+def layers(x, *chain, **options):
+    """Writes a network on `x`."""
+    return lambda path: network(path, {"x": x}, *chain, **options)
 
 
 def _type(dtype, shape):
     dimensions = [{"unknown": {}} if n is None else {"constant": {"size": n}} for n in shape]
-    name = "STRING" if np.dtype(dtype).kind == "U" else MIL_TYPES[np.dtype(dtype).name]
+    name = "STRING" if np.dtype(dtype).kind == "U" else np.dtype(dtype).name.upper()
     return {"tensorType": {"dataType": name, "rank": len(shape), "dimensions": dimensions}}
 
 
@@ -96,16 +129,22 @@ def _binding(value):
     if isinstance(value, Name):
         return {"name": value}
     array = np.asarray(value)
-    field, dtype = {
-        "f": ("floats", np.float32),
-        "i": ("ints", np.int32),
-        "b": ("bools", bool),
-        "U": ("strings", str),
-    }[array.dtype.kind]
+    array = array.astype(
+        {"float64": np.float32, "int64": np.int32}.get(array.dtype.name, array.dtype)
+    )
+    field = {"f": "floats", "i": "ints", "u": "ints", "b": "bools", "U": "strings"}[
+        array.dtype.kind
+    ]
     tensor = {field: {"values": array.ravel().tolist()}}
-    return {"value": {"type": _type(dtype, array.shape), "immediateValue": {"tensor": tensor}}}
+    return {
+        "value": {"type": _type(array.dtype, array.shape), "immediateValue": {"tensor": tensor}}
+    }
 
 
 def borders(height, width):
     edges = [{"startEdgeSize": start, "endEdgeSize": end} for start, end in (height, width)]
     return {"borderAmounts": edges}
+
+
+def padding(mode, height, width):
+    return "padding", {mode: {}, "paddingAmounts": borders(height, width)}

@@ -72,6 +72,7 @@ FAMILIES = {
     ]),
     # The neuralnetwork converter cannot feed one tensor to two recurrent layers.
     "rnn": (SEQUENCE, lambda: [nn.RNN(4, 3)]),
+    "gru": (SEQUENCE, lambda: [nn.GRU(4, 3)]),
     "lstm": (SEQUENCE, lambda: [nn.LSTM(4, 3)]),
     "bidirectional": (SEQUENCE, lambda: [nn.LSTM(4, 2, bidirectional=True)]),
 }  # fmt: skip

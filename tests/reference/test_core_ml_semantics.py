@@ -3,8 +3,20 @@
 import numpy as np
 import pytest
 
-from coreml_reference import ModelRefused, load
-from saved_models import Name, X, borders, feature, floats, network, op, program
+from coreml_reference import ModelRefused, UnsupportedOp, load
+from saved_models import (
+    Name,
+    X,
+    borders,
+    feature,
+    floats,
+    layer,
+    network,
+    op,
+    program,
+    save,
+    stored,
+)
 
 
 def run_op(path, kind, x, expected, ios=15, **inputs):
@@ -131,8 +143,8 @@ def test_flexible_shapes(path, flexibility, allowed, refused):
 def test_an_optional_input_takes_its_default(path):
     optional = feature("x", floats(2), floatDefaultValue=7)
     optional["type"]["isOptional"] = True
-    model = load(network(path, ["x"], ("copy", {}), features=[optional]))
-    assert model.predict({})["y"].tolist() == [7, 7]
+    model = load(network(path, ["x"], ("copy", {}), features=[optional, feature("z", floats(1))]))
+    assert model.predict({"z": floats(1)})["y"].tolist() == [7, 7]
 
 
 @pytest.mark.parametrize(
@@ -155,3 +167,136 @@ def test_resizing_samples_the_grids_in_apples_documentation(path, method, expect
     layer = {"targetSize": [1, 5], "mode": {"samplingMethod": method}}
     result = run_layer(path, "resizeBilinear", floats(1, 1, 2) - 1, layer)
     np.testing.assert_allclose(result, [[expected]], atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float32])
+def test_mod_truncates_and_floor_div_floors(path, dtype):
+    x, y = np.array([[-7, 7, -7, 7], [2, -2, -2, 2]], dtype)
+    run_op(path, "mod", x, [-1, 1, -1, 1], y=y)
+    run_op(path, "floor_div", x, [-4, -4, 3, 3], y=y)
+    inputs = {"x": x, "z": y}
+    remainder = load(network(path, inputs, ("modBroadcastable", {}))).predict(inputs)["y"]
+    assert remainder.tolist() == [-1, 1, -1, 1]
+
+
+def test_a_pad_past_its_axis_has_undefined_values_there(path):
+    run_op(path, "pad", floats(1, 2), [[np.nan, 2, 1, 2]], pad=[2, 0], mode="reflect")
+    wide = {"replication": {}, "paddingAmounts": borders((0, 0), (0, 3))}
+    result = run_layer(path, "padding", floats(1, 2), wide)
+    np.testing.assert_array_equal(result, [[1, 2, 2, 2, np.nan]])
+
+
+def test_an_empty_batch_passes_through(path):
+    empty = floats(0, 4, 2, 2)
+    run_op(path, "pixel_shuffle", empty, floats(0, 1, 4, 4), upscale_factor=2)
+    run_op(path, "conv", empty, floats(0, 3, 1, 1), weight=floats(3, 4, 2, 2))
+    run_op(path, "flatten2d", empty, floats(0, 16))
+
+
+ONE = stored(1)
+UNIT_NORM = {
+    "channels": 1,
+    "gamma": ONE,
+    "beta": stored(0),
+    "mean": stored(0),
+    "variance": stored(0),
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "parameters", "x", "expected"),
+    [
+        ("unary", {"type": "INVERSE"}, [0], 1e6),
+        ("unary", {"type": "RSQRT"}, [0], 1e3),
+        ("l2normalize", {}, [1e-3], 0.5**0.5),
+        ("mvn", {"normalizeVariance": True}, [1e-3, -1e-3], 0.5**0.5),
+        ("reduce", {"mode": "LOGSUM"}, [0], np.log(1e-6)),
+        ("batchnorm", UNIT_NORM, [1], 1e-5**-0.5),
+    ],
+)
+def test_an_epsilon_of_0_means_the_default(path, kind, parameters, x, expected):
+    result = run_layer(path, kind, np.float32([[x]]), parameters)
+    np.testing.assert_allclose(result[0, 0, 0], expected, 1e-5)
+
+
+def counting_loop(path, *early, inputs=(), below=None, **fields):
+    """Adds 1 to x in each turn, and gives it back."""
+    body = [layer("add", {"alpha": 1}, ["y"], ["next"]), layer("copy", {}, ["next"], ["y"])]
+    if below:
+        condition = [layer("lessThan", {"alpha": below}, ["y"], ["go"])]
+        fields |= {"conditionVar": "go", "conditionNetwork": {"layers": condition}}
+    loop = layer("loop", {"bodyNetwork": {"layers": [*early, *body]}, **fields}, inputs, [])
+    x = np.float32([2])
+    return load(network(path, {"x": x}, layer("copy", {}, ["x"], ["y"]), loop)).predict({"x": x})[
+        "y"
+    ]
+
+
+def test_a_loop_ends_with_its_count_or_its_condition(path):
+    assert counting_loop(path, below=9) == 9
+    assert counting_loop(path, below=9, maxLoopIterations=3) == 5
+    assert counting_loop(path, below=4, maxLoopIterations=3) == 4
+    assert counting_loop(path, below=9, maxLoopIterations=3, inputs=["x"]) == 4
+    stop = layer("branch", {"ifBranch": {"layers": [layer("loopBreak", {}, [], [])]}}, ["done"], [])
+    done = layer("greaterThan", {"alpha": 5}, ["y"], ["done"])
+    assert counting_loop(path, done, stop, maxLoopIterations=9) == 6
+
+
+def test_a_squeezed_and_expanded_scalar_joins_vectors(path):
+    chain = (
+        ("squeeze", {"axes": [0]}),
+        ("expandDims", {"axes": [0]}),
+        ("concatND", {}, "layer2", "x"),
+    )
+    model = load(network(path, {"x": floats(1)}, *chain))
+    assert model.predict({"x": floats(1)})["y"].tolist() == [1, 1]
+
+
+IMAGE = floats(2, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "parameters", "expected"),
+    [
+        ("flatten", {"mode": "CHANNEL_LAST"}, IMAGE.transpose(1, 2, 0).reshape(12, 1, 1)),
+        ("permute", {"axis": [0, 3, 1, 2]}, IMAGE.transpose(2, 0, 1)),
+        ("reshape", {"targetShape": [3, 4, 1]}, IMAGE.reshape(3, 4, 1)),
+        ("reduce", {"mode": "AVG", "axis": "HW"}, [[[3.5]], [[9.5]]]),
+        ("sequenceRepeat", {"nRepetitions": 2}, [[IMAGE], [IMAGE]]),
+    ],
+)
+def test_the_oldest_layers_see_five_axes(path, kind, parameters, expected):
+    model = load(network(path, {"x": IMAGE}, (kind, parameters), arrayInputShapeMapping=0))
+    np.testing.assert_array_equal(model.predict({"x": IMAGE})["y"], expected)
+
+
+def test_a_networks_output_takes_its_declared_rank(path):
+    spec = {
+        "layers": [layer("expandDims", {"axes": [0]}, ["x"], ["y"])],
+        "arrayInputShapeMapping": 1,
+    }
+    description = {"input": [feature("x", IMAGE)], "output": [feature("y", IMAGE)]}
+    model = load(save(path, {"description": description, "neuralNetwork": spec}))
+    assert model.predict({"x": IMAGE})["y"].shape == IMAGE.shape
+
+
+def test_resize_takes_the_nearest_neighbour_only_where_it_is_known(path):
+    options = {"resized_dims": np.uint32(1), "interpolation_mode": "NEAREST_NEIGHBOR"}
+    run_op(path, "resize", floats(2), [1, 2, 2], ios=17, shape=[3], **options)
+    with pytest.raises(UnsupportedOp, match="these sizes"):
+        run_op(path, "resize", floats(2), floats(6), ios=17, shape=[6], **options)
+
+
+def test_a_recurrent_layers_unset_activation_has_its_usual_constants(path):
+    x = np.full((1, 1, 1, 1, 1), 0.5, np.float32)
+    cell = {
+        "inputVectorSize": 1,
+        "outputVectorSize": 1,
+        "weightMatrix": ONE,
+        "recursionMatrix": ONE,
+    }
+    for kind, expected in ("linear", 1), ("scaledTanh", np.tanh(1)), ("sigmoidHard", 0.7):
+        step = layer("simpleRecurrent", cell | {"activation": {kind: {}}}, ["x", "x"], ["y", "h"])
+        np.testing.assert_allclose(
+            load(network(path, {"x": x}, step)).predict({"x": x})["y"], expected, 1e-6
+        )

@@ -18,7 +18,7 @@ def pytest_runtest_logreport(report):
             print(json.dumps([report.nodeid.partition("::")[2], entry]), file=file)
 """
 UPSTREAM_STYLE = """
-import random
+import logging, random
 import numpy as np, pytest, torch, torch.nn.functional as F
 from coremltools.converters.mil import Builder as mb, testing_reqs
 from coremltools.converters.mil.frontend.torch.test.testing_utils import TorchBaseTest, frontends
@@ -76,6 +76,12 @@ def test_missing_op():
             return x + torch.rand(5)
     compare(Noise(), backend=FP16)
 
+@pytest.mark.parametrize("turn", [1, 2])
+def test_leaves_a_filter(turn):
+    logger = logging.getLogger("coremltools")
+    assert not logger.filters
+    logger.addFilter(logging.Filter())
+
 def test_early_return():
     return
 
@@ -124,13 +130,6 @@ import pytest
 for name in "TerminalReporter", "Dir", "Directory", "FixtureDef", "TestShortLogReport":
     delattr(pytest, name)
 """
-# Enough of coremltools for the plugin to load, and quick to import.
-TINY_UPSTREAM = {
-    "_deps.py": "_HAS_TORCH = False",
-    "__init__.py": "from . import _deps",
-    "models/model.py": "_MLModelProxy = None",
-    "converters/mil/testing_utils.py": "",
-}
 
 
 def run_pytest(folder, tests, *options, conftest=""):
@@ -218,8 +217,9 @@ def test_random_inputs_depend_on_the_test_alone(linux, mac):
     assert draws[0] & draws[1] == {"drew"}
 
 
-def test_generated_names_depend_on_the_test_alone(linux):
-    assert [linux[0][f"test_generated_name[{turn}]"]["outcome"] for turn in "12"] == ["passed"] * 2
+@pytest.mark.parametrize("name", ["test_generated_name", "test_leaves_a_filter"])
+def test_a_test_does_not_depend_on_the_one_before(linux, name):
+    assert [linux[0][f"{name}[{turn}]"]["outcome"] for turn in "12"] == ["passed"] * 2
 
 
 def test_with_both_runtimes_core_ml_decides_and_disagreements_are_listed(mac):
@@ -251,32 +251,26 @@ def test_the_tight_check_has_an_off_switch(mac):
     assert mac[0]["test_within_upstreams_tolerance"]["outcome"] == "passed"
 
 
-def run_on_tiny_upstream(folder, tests, *options, changes=(), conftest=""):
-    for name, text in (TINY_UPSTREAM | dict(changes)).items():
-        file = folder / "coremltools" / name
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text)
-    return run_pytest(folder, tests, "--coreml-reference", *options, conftest=conftest)[1]
-
-
-def test_it_needs_nothing_that_upstreams_pytest_lacks(tmp_path):
-    output = run_on_tiny_upstream(tmp_path, "def test(): pass", conftest=OLD_PYTEST)
+def test_it_needs_nothing_that_upstreams_pytest_lacks(tiny_upstream):
+    _, output = run_pytest(
+        tiny_upstream, "def test(): pass", "--coreml-reference", conftest=OLD_PYTEST
+    )
     assert "Core ML evidence" in output
     assert output.endswith("exit status 0")
 
 
 @pytest.mark.parametrize("options", [[], ["-p", "xdist.plugin", "-n1"]])
-def test_a_guard_that_had_no_effect_makes_the_run_invalid(tmp_path, options):
-    changes = {"models/model.py": ""}
-    output = run_on_tiny_upstream(tmp_path, "def test(): pass", *options, changes=changes)
+def test_a_guard_that_had_no_effect_makes_the_run_invalid(tiny_upstream, options):
+    (tiny_upstream / "coremltools/models/model.py").write_text("")
+    _, output = run_pytest(tiny_upstream, "def test(): pass", "--coreml-reference", *options)
     assert "upstream's model proxy had no effect, so this run is invalid" in output
     assert output.endswith("exit status 2")
 
 
-def test_a_fault_that_the_test_swallows_still_ends_the_run_without_a_verdict(tmp_path):
+def test_a_fault_that_the_test_swallows_still_ends_the_run_without_a_verdict(tiny_upstream):
     # This coremltools has no model format, so reading any model fails.
     tests = "from coremltools.models import model\ndef test(): model._MLModelProxy(__file__)"
-    output = run_on_tiny_upstream(tmp_path, tests)
+    _, output = run_pytest(tiny_upstream, tests, "--coreml-reference")
     assert "1 passed" in output
     assert "no verdict on test_it.py::test: the reference runtime failed" in output
     assert output.endswith("exit status 2")

@@ -7,32 +7,29 @@ import numpy as np
 import pytest
 
 from coreml_reference import ModelRefused, UnsupportedOp, load, rules
-from saved_models import Name, X, borders, feature, floats, network, op, program
+from saved_models import (
+    Name,
+    X,
+    feature,
+    floats,
+    layer,
+    layers,
+    network,
+    one_op,
+    op,
+    padding,
+    program,
+    stored,
+)
 
 RULES = {rule.name: rule for rule in vars(rules).values() if isinstance(rule, rules.Rule)}
 IMAGE, VOLUME = floats(1, 1, 3, 3), floats(1, 2, 3, 3, 3)
-WHOLE = IMAGE.astype(np.int32)
-
-
-def one_op(kind, x, ios=15, flexible=False, **inputs):
-    """The result's sizes are left open, so that only the rule in question can refuse it."""
-    result = (x.dtype, [None] * x.ndim)
-    return lambda path: program(
-        path, {"x": x}, op(kind, result, **{"x": X, **inputs}), ios=ios, flexible=flexible
-    )
+WHOLE, HALF = IMAGE.astype(np.int32), IMAGE.astype(np.float16)
 
 
 def pool(x, **inputs):
     defaults = {"kernel_sizes": [2] * (x.ndim - 2) or [2], "pad_type": "custom"}
     return one_op("max_pool", x, **defaults | inputs)
-
-
-def layers(x, *chain):
-    return lambda path: network(path, {"x": x}, *chain)
-
-
-def padding(mode, height, width):
-    return "padding", {mode: {}, "paddingAmounts": borders(height, width)}
 
 
 def stack_of_unequal_defaults(path):
@@ -41,6 +38,35 @@ def stack_of_unequal_defaults(path):
     return network(path, ["x", "z"], ("stack", {}), features=features)
 
 
+def described(**fields):
+    """A network whose input is described with these fields."""
+    return layers(IMAGE, ("copy", {}), features=[feature("x", IMAGE, **fields)])
+
+
+def through(dtype, kind, ios):
+    narrow = op("cast", IMAGE.astype(dtype), "narrow", x=X, dtype=dtype)
+    moved = op(kind, IMAGE.astype(dtype), x=Name("narrow"), perm=[0, 1, 3, 2])
+    return lambda path: program(path, {"x": WHOLE}, narrow, moved, ios=ios)
+
+
+def without_inputs(version):
+    fill = op("fill", floats(2), shape=[2], value=1.0)
+    return lambda path: program(path, {}, fill, version=version)
+
+
+def inner_product(**changes):
+    fields = {"inputChannels": 3, "outputChannels": 1, "weights": stored(1, 2, 3)}
+    return layers(floats(3), ("innerProduct", fields | changes))
+
+
+def constant(shape, *values):
+    return layers(
+        IMAGE, layer("loadConstantND", {"shape": shape, "data": stored(*values)}, [], ["y"])
+    )
+
+
+COPY = layer("copy", {}, ["x"], ["y"])
+RANGE = {"sizeRanges": [{"lowerBound": 4, "upperBound": 5}] * 4}
 CUBE = {
     f"{part}{axis}": 1 for part in ("kernel", "stride") for axis in ("Depth", "Height", "Width")
 }
@@ -89,6 +115,69 @@ AT_LOAD = [
     ("layer-parameters", layers(VOLUME, ("pooling3d", CUBE | {"customPaddingTop": -1}))),
     ("layer-parameters", layers(IMAGE, ("slice", {"startIndex": 2, "endIndex": 1, "stride": 1}))),
     ("layer-parameters", layers(IMAGE, ("upsample", {"fractionalScalingFactor": [1.5, 1.5]}))),
+    ("layer-parameters", layers(IMAGE, ("upsample", {"scalingFactor": [2]}))),
+    ("layer-parameters", layers(IMAGE, ("clip", {"minVal": 2, "maxVal": 1}))),
+    ("layer-parameters", layers(IMAGE, ("concatND", {}))),
+    ("layer-parameters", layers(IMAGE, ("topK", {"K": 1}))),
+    ("layer-parameters", layers(IMAGE, ("argSort", {"axis": -1}))),
+    ("layer-parameters", layers(IMAGE, ("reorganizeData", {"blockSize": 1}))),
+    ("layer-parameters", layers(IMAGE, ("expandDims", {"axes": [0, 0]}))),
+    ("layer-parameters", layers(IMAGE, ("rankPreservingReshape", {"targetShape": [1, 1, 1, 9]}))),
+    ("layer-parameters", layers(IMAGE, ("constantPad", {"padAmounts": [1]}))),
+    ("layer-parameters", layers(IMAGE, layer("loopBreak", {}, [], []), COPY)),
+    ("layer-parameters", layers(IMAGE, layer("loop", {"bodyNetwork": {"layers": [COPY]}}, [], []))),
+    ("layer-rank", layers(IMAGE, layer("copy", {}, ["x"], ["y"], inputTensor=[{"rank": 3}]))),
+    ("layer-rank", layers(IMAGE, layer("softmax", {}, ["x"], ["y"], outputTensor=[{"rank": 3}]))),
+    ("layer-weights", constant([0])),
+    ("layer-weights", constant([2], 1.0)),
+    ("layer-weights", inner_product(hasBias=True)),
+    ("layer-weights", inner_product(hasBias=True, bias={"float16Value": "AAA="})),
+    (
+        "layer-weights",
+        inner_product(weights={"rawValue": "AAAA", "quantization": {"numberOfBits": 8}}),
+    ),
+    ("defined-names", layers(IMAGE, COPY, layer("sin", {}, ["x"], ["y"]))),
+    (
+        "defined-names",
+        layers(floats(1), layer("branch", {"ifBranch": {"layers": [COPY]}}, ["x"], [])),
+    ),
+    ("defined-names", lambda p: program(p, {"x": IMAGE}, *[op("relu", IMAGE, x=X)] * 2)),
+    ("description", layers(IMAGE)),
+    ("description", described(shape=[])),
+    ("description", described(dataType=0)),
+    ("description", described(shapeRange=RANGE)),
+    ("description", described(enumeratedShapes={"shapes": [{"shape": [2]}]})),
+    ("description", described(intDefaultValue=1)),
+    ("description", layers(floats(3), ("copy", {}), arrayInputShapeMapping=0)),
+    ("description", layers(floats(3, 3), ("add", {}), arrayInputShapeMapping=0)),
+    ("description", lambda p: program(p, {"x": HALF}, op("relu", HALF, x=X), version=6)),
+    ("no-inputs", without_inputs(8)),
+    ("no-inputs", lambda p: network(p, {}, layer("fillStatic", {"targetShape": [1]}, [], ["y"]))),
+    ("int32-linear", one_op("linear", WHOLE, weight=WHOLE[0, 0])),
+    (
+        "opset",
+        one_op("scaled_dot_product_attention", IMAGE, 17, query=X, key=X, value=X, takes_x=False),
+    ),
+    ("opset", one_op("gather", IMAGE, 16, indices=[0], validate_indices=False)),
+    ("opset", one_op("relu", IMAGE, 14)),
+    ("operand-types", one_op("gather", IMAGE, indices=np.int16([0]))),
+    ("operand-types", one_op("leaky_relu", IMAGE, 16, alpha=np.float16(0.5))),
+    ("operand-types", one_op("concat", IMAGE, values=(X, WHOLE), axis=0, takes_x=False)),
+    ("operand-values", through("int16", "transpose", 16)),
+    ("operand-values", pool(IMAGE, pad_type="same_lower")),
+    ("operand-values", one_op("gelu", IMAGE, mode="fast")),
+    ("operand-values", one_op("conv", IMAGE, weight=IMAGE, strides=[0, 1])),
+    ("operand-values", one_op("tile", floats(2), reps=[0])),
+    (
+        "operand-values",
+        one_op("einsum", IMAGE, values=(X, X), equation="abcd,abcd->abcd", takes_x=False),
+    ),
+    ("operand-shapes", one_op("linear", IMAGE, weight=floats(2, 4))),
+    ("operand-shapes", one_op("transpose", IMAGE, perm=[0, 1])),
+    ("operand-shapes", one_op("pixel_shuffle", floats(4, 2, 2), upscale_factor=2)),
+    ("constant-operands", one_op("linear", floats(3, 3), weight=X)),
+    ("constant-operands", one_op("conv", IMAGE, weight=X, dilations=[1, 2])),
+    ("pool-arguments", one_op("l2_pool", VOLUME, kernel_sizes=[1, 1, 1], pad_type="valid")),
 ]
 AT_PREDICT = [
     (
@@ -99,6 +188,20 @@ AT_PREDICT = [
     ("max-rank", layers(VOLUME, ("expandDims", {"axes": [0]})), {"x": VOLUME}),
     ("operand-shapes", one_op("add", IMAGE, y=[1.0, 2.0]), {"x": IMAGE}),
     ("operand-shapes", pool(IMAGE, kernel_sizes=[4, 4]), {"x": IMAGE}),
+    (
+        "operand-shapes",
+        one_op("linear", IMAGE, flexible=True, weight=floats(2, 3)),
+        {"x": floats(1, 1, 3, 4)},
+    ),
+    ("operand-shapes", one_op("reshape", IMAGE, shape=[1, 1, 2, -1]), {"x": IMAGE}),
+    ("operand-shapes", one_op("split", IMAGE, axis=2, num_splits=2), {"x": IMAGE}),
+    ("operand-shapes", layers(IMAGE, ("softmaxND", {"axis": 4})), {"x": IMAGE}),
+    ("operand-shapes", layers(IMAGE, ("reverse", {"reverseDim": [True]})), {"x": IMAGE}),
+    (
+        "operand-values",
+        one_op("slice_by_index", floats(2), begin=[0], end=[2], stride=[0]),
+        {"x": floats(2)},
+    ),
     ("index-range", one_op("gather", IMAGE, indices=[3], axis=-1), {"x": IMAGE}),
     ("index-range", one_op("gather", IMAGE, 17, indices=[-1], validate_indices=True), {"x": IMAGE}),
     ("declared-type", lambda p: program(p, {"x": IMAGE}, op("relu", WHOLE, x=X)), {"x": IMAGE}),
@@ -132,7 +235,7 @@ def test_refused_at_predict(path, rule, write, inputs):
 
 def test_every_rule_is_tested_and_in_the_manual():
     assert {case[0] for case in AT_LOAD + AT_PREDICT} == RULES.keys()
-    manual = (Path(__file__).parents[2] / "docs/reference-runtime.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference-rules.md").read_text()
     rows = {line.split("`")[1]: line for line in manual.splitlines() if line.startswith("| `")}
     for name, rule in RULES.items():
         assert f"| {rule.kind} |" in rows[name]
@@ -152,18 +255,11 @@ def test_pads_at_the_limit_run(path, mode, amounts, shape):
     assert model.predict({"x": VOLUME})["y"].shape == shape
 
 
-@pytest.mark.parametrize(
-    ("write", "expected"),
-    [
-        (one_op("pad", floats(1, 2), pad=[2, 0], mode="reflect"), [np.nan, 2, 1, 2]),
-        (layers(floats(1, 2), padding("replication", (0, 0), (0, 3))), [1, 2, 2, 2, np.nan]),
-    ],
-)
-def test_a_wider_pad_runs_with_undefined_values_and_a_risk(path, write, expected):
-    model = load(write(path))
-    np.testing.assert_array_equal(model.predict({"x": floats(1, 2)})["y"], [expected])
-    [risk] = model.risks
-    assert "[pad-size: " in risk
+def test_a_later_opset_allows_more(path):
+    assert load(through("int16", "transpose", 17)(path)).predict({"x": WHOLE})["y"][0, 0, 0, 1] == 4
+    assert load(without_inputs(9)(path)).predict({})["y"].tolist() == [1, 1]
+    with pytest.raises(UnsupportedOp, match="opset CoreML12"):
+        load(one_op("relu", IMAGE, 22)(path))
 
 
 def test_all_missing_ops_are_named(path):
@@ -191,23 +287,19 @@ def dynamic_pad(path, x, mode):
     return load(program(path, inputs, padded)).predict(inputs)["y"]
 
 
-def test_dynamic_amounts_give_numbers_only_for_a_constant_pad_of_rank_1(path):
+def test_dynamic_amounts_give_numbers_only_for_a_constant_pad(path):
     assert dynamic_pad(path, floats(2), "constant").tolist() == [0, 1, 2]
-    for x, mode in (floats(2, 2), "constant"), (floats(2), "reflect"), (floats(2), "replicate"):
+    assert dynamic_pad(path, floats(1, 1), "constant").tolist() == [[0, 0], [0, 1]]
+    for mode in "reflect", "replicate":
         with pytest.raises(UnsupportedOp, match="dynamic amounts"):
-            dynamic_pad(path, x, mode)
-    inputs = {"x": floats(2, 2), "n": floats(4)}
-    with pytest.raises(UnsupportedOp, match="dynamic amounts"):
-        load(network(path, inputs, ("constantPad", {}))).predict(inputs)
+            dynamic_pad(path, floats(2), mode)
 
 
 def test_undocumented_results_give_no_numbers(path):
     x = floats(3)
-    remainder = load(one_op("mod", x, y=2.0)(path))
-    assert remainder.predict({"x": x})["y"].tolist() == [1, 0, 1]
-    with pytest.raises(UnsupportedOp, match="opposite signs"):
-        remainder.predict({"x": -x})
     argmax = load(network(path, {"x": x}, ("argMax", {})))
     assert argmax.predict({"x": x})["y"].tolist() == [2]
     with pytest.raises(UnsupportedOp, match="ties"):
         argmax.predict({"x": np.ones(3)})
+    with pytest.raises(UnsupportedOp, match="an empty axis"):
+        load(one_op("reduce_max", floats(0), rank=0)(path)).predict({"x": floats(0)})

@@ -11,7 +11,7 @@ from coreml_reference import ReferenceFault
 from coreml_reference.nn.network import Network
 from coreml_reference.testing import held_inputs, upstream
 from coreml_reference.testing.observation import Observation
-from saved_models import borders, feature, floats, network
+from saved_models import borders, floats, layer, network
 
 X = floats(3)
 DOUBLE = ("multiply", {"alpha": 2})
@@ -115,13 +115,13 @@ def test_each_comparison_of_a_prediction_is_recorded_with_its_tolerance(install,
 
 def test_the_record_has_each_models_size_and_risks(install, path):
     seen = install("reference", None)
-    constant = ("loadConstantND", {"shape": [1, 1], "data": {"floatValue": [1]}})
+    constant = layer("loadConstantND", {"shape": [1, 1], "data": {"floatValue": [1]}}, [], ["c"])
     wide = ("padding", {"reflection": {}, "paddingAmounts": borders((0, 0), (3, 0))}, "x")
     saved = network(path, {"x": X[None]}, wide, ("copy", {}))
     ct.models.MLModel(str(saved)).predict({"x": X[None]})
     assert seen.record()["sizes"] == [[2, path.stat().st_size]]
     assert ["[pad-size: " in risk for risk in seen.record()["risks"]] == [True]
-    ct.models.MLModel(str(network(path, [], constant, ("copy", {}), features=[feature("x", X)])))
+    ct.models.MLModel(str(network(path, {"x": X}, constant, ("copy", {}))))
     assert seen.record()["sizes"][1][0] == 1
 
 

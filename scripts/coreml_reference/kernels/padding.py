@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coreml_reference import risks, rules
+from coreml_reference import limits, risks, rules
 from coreml_reference.arrays import Array, Pads, Shape, last_axes
 from coreml_reference.errors import UnsupportedOp
 
@@ -29,18 +29,19 @@ def _widest(size: int, mode: str) -> int:
 
 
 def check_dynamic_pad(rank: int, mode: str) -> None:
-    """Amounts computed at run time give numbers only where Core ML's behaviour is known."""
+    """Nobody says what reflect or replicate do with amounts that are computed at run time."""
     if mode != "constant":
         raise UnsupportedOp(f"pad ({mode} with dynamic amounts)")
-    # Upstream's TensorFlow tests run this; a comment in its torch frontend says that it fails.
-    if rank > 1:
-        raise UnsupportedOp("pad (dynamic amounts above rank 1)")
+    risks.PAD_DYNAMIC.note(rank > 1)
 
 
 def pad(x: Array, pads: Pads, mode: str, value: float = 0.0) -> Array:
     check_pad(x.shape, pads, mode)
     if mode == "constant":
         return pad_constant(x, pads, value)
+    if not x.ndim:
+        return x
+    limits.check_size(map(sum, pads))
     widths = np.array([(0, 0)] * (x.ndim - len(pads)) + list(pads))
     defined = np.minimum(widths, [[_widest(size, mode)] for size in x.shape])
     padded = np.pad(x, defined, "reflect" if mode == "reflect" else "edge")
@@ -52,6 +53,8 @@ def pad_constant(x: Array, pads: Pads, value: float) -> Array:
     """Pad the last axes. Several times faster than np.pad on small tensors."""
     lead = x.ndim - len(pads)
     axes = list(zip(x.shape[lead:], pads, strict=True))
-    padded = np.full(x.shape[:lead] + tuple(n + sum(pair) for n, pair in axes), value, x.dtype)
+    shape = x.shape[:lead] + tuple(n + sum(pair) for n, pair in axes)
+    limits.check_size(shape)
+    padded = np.full(shape, value, x.dtype)
     padded[last_axes(slice(before, before + n) for n, (before, _) in axes)] = x
     return padded

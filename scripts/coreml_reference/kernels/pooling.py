@@ -5,9 +5,11 @@ from typing import Literal
 
 import numpy as np
 
+from coreml_reference import risks
 from coreml_reference.arrays import Array, Pads
 from coreml_reference.kernels.padding import pad_constant
-from coreml_reference.kernels.windows import windows
+from coreml_reference.kernels.shapes import require
+from coreml_reference.kernels.windows import check_geometry, window_counts, windows
 
 Kind = Literal["max", "average", "l2"]
 
@@ -31,8 +33,7 @@ def ceil_mode_pads(
         last_start = -(-(size + before + after - k) // stride) * stride
         if drops and last_start >= size + before:
             last_start -= stride
-        if last_start < 0:
-            raise ValueError(f"a kernel of {k} does not fit an axis of {size}")
+        require(last_start >= 0, f"a kernel of {k} does not fit an axis of {size}")
         widened.append((before, max(last_start + k - size - before, 0)))
     return widened
 
@@ -48,6 +49,13 @@ def pool(
 ) -> Array:
     """Pool the last axes. Padding never wins a max; an average counts ceil_mode's as any other."""
     axes = tuple(range(-len(kernel), 0))
+    check_geometry(len(kernel), kernel, strides)
+    window_counts(x.shape[-len(kernel) :], kernel, strides, pads)
+    risks.AVG_POOL_7_4_3.note(
+        kind == "average"
+        and not exclude_padding
+        and (*kernel, *strides, *(before for before, _ in pads)) == (7, 7, 4, 4, 3, 3)
+    )
 
     def padded_windows(values: Array, fill: float = 0.0) -> Array:
         return windows(pad_constant(values, pads, fill), kernel, strides)

@@ -1,12 +1,13 @@
 """Reductions, scans and sorts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from coreml_reference.arrays import Array
 from coreml_reference.errors import UnsupportedOp
+from coreml_reference.kernels.shapes import axis_of, require
 
 
 def _log_sum_exp(x: Array, **where: Any) -> Array:
@@ -28,8 +29,16 @@ REDUCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def reduce(name: str, x: Array, axes: Iterable[int] | None, keepdims: bool) -> Array:
+    """Over every axis, unless some are given."""
+    over = tuple(range(x.ndim) if axes is None else {axis_of(axis, x.ndim) for axis in axes})
+    if name in ("max", "min", "mean") and not all(x.shape[axis] for axis in over):
+        raise UnsupportedOp(f"reduce_{name} (an empty axis)")
+    return np.asarray(REDUCTIONS[name](x, axis=over, keepdims=keepdims))
+
+
 def arg_extreme(x: Array, axis: int, *, largest: bool, keepdims: bool) -> Array:
-    extreme = (np.max if largest else np.min)(x, axis, keepdims=True)
+    extreme = reduce("max" if largest else "min", x, [axis], keepdims=True)
     # Apple: "In case of ties, the identity of the return value is not guaranteed."
     if np.any(np.sum(x == extreme, axis) > 1):
         raise UnsupportedOp("argmax or argmin (ties)")
@@ -37,6 +46,7 @@ def arg_extreme(x: Array, axis: int, *, largest: bool, keepdims: bool) -> Array:
 
 
 def cumsum(x: Array, axis: int, *, exclusive: bool, reverse: bool) -> Array:
+    axis = axis_of(axis, x.ndim)
     if reverse:
         return np.flip(cumsum(np.flip(x, axis), axis, exclusive=exclusive, reverse=False), axis)
     if exclusive:
@@ -47,9 +57,11 @@ def cumsum(x: Array, axis: int, *, exclusive: bool, reverse: bool) -> Array:
 
 def argsort(x: Array, axis: int, *, ascending: bool) -> Array:
     keys = x if ascending else -x.astype(np.float64)
-    return np.argsort(keys, axis, kind="stable").astype(np.int32)
+    return np.argsort(keys, axis_of(axis, x.ndim), kind="stable").astype(np.int32)
 
 
 def top_k(x: Array, k: int, axis: int, *, ascending: bool) -> tuple[Array, Array]:
+    size = x.shape[axis_of(axis, x.ndim)]
+    require(0 <= k <= size, f"it takes {k} of {size}")
     indices = np.take(argsort(x, axis, ascending=ascending), np.arange(k), axis)
     return np.take_along_axis(x, indices, axis), indices

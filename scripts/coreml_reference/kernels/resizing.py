@@ -4,44 +4,68 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coreml_reference.arrays import Array, along
+from coreml_reference import limits
+from coreml_reference.arrays import Array, ints
 from coreml_reference.errors import UnsupportedOp
+from coreml_reference.kernels.shapes import per_channel, require
 
 
 def scaled_sizes(x: Array, factors: Sequence[float]) -> list[int]:
     """floor(size * factor) for the last two axes, in fp32 as the factors are stored."""
-    return [int(np.float32(f) * n) for n, f in zip(x.shape[-2:], factors, strict=True)]
+    return list(ints(np.multiply(factors, x.shape[-2:], dtype=np.float32)))
+
+
+def _check_sizes(x: Array, sizes: Sequence[int]) -> None:
+    old = x.shape[x.ndim - len(sizes) :]
+    require(
+        len(sizes) <= x.ndim and min(*old, *sizes, 1, 1) > 0, f"it resizes {x.shape} to {sizes}"
+    )
+    limits.check_size((*x.shape[: x.ndim - len(sizes)], *map(max, old, sizes)))
 
 
 def _grid(old: int, new: int, mode: str) -> Array:
     """Where each new element samples the old axis, by the names of MIL's sampling modes."""
     steps = np.arange(new, dtype=np.float64)
-    if mode == "ALIGN_CORNERS" and new == 1:
+    if mode == "align_corners" and new == 1:
         points = steps + (old - 1) / 2
-    elif mode in ("ALIGN_CORNERS", "STRICT_ALIGN_CORNERS"):
+    elif mode in ("align_corners", "strict_align_corners"):
         points = steps * (old - 1) / max(new - 1, 1)
-    elif mode == "DEFAULT":
+    elif mode == "default":
         points = steps * old / new
-    elif mode == "OFFSET_CORNERS":
+    elif mode == "offset_corners":
         points = (steps + 0.5) * max(old - 1, 1) / new
-    elif mode == "UNALIGN_CORNERS":
-        points = (steps + 0.5) * old / new - 0.5
     else:
-        raise UnsupportedOp(f"resize (sampling mode {mode})")
+        points = (steps + 0.5) * old / new - 0.5
     return np.clip(points, 0, old - 1)
 
 
 def linear(x: Array, sizes: Sequence[int], mode: str) -> Array:
+    _check_sizes(x, sizes)
     for axis, size in enumerate(sizes, -len(sizes)):
         points = _grid(x.shape[axis], size, mode)
         low, high = (x.take(edge(points).astype(np.intp), axis) for edge in (np.floor, np.ceil))
-        x = low + (high - low) * along((points % 1).astype(np.float32), axis, x.ndim)
+        x = low + (high - low) * per_channel((points % 1).astype(np.float32), low, axis)
     return x
 
 
 def nearest(x: Array, sizes: Sequence[int]) -> Array:
+    _check_sizes(x, sizes)
     for axis, size in enumerate(sizes, -len(sizes)):
         x = x.take(np.arange(size) * x.shape[axis] // size, axis)
+    return x
+
+
+def nearest_centred(x: Array, sizes: Sequence[int]) -> Array:
+    """Upstream's TestResize shows that `resize` does not round down, and two rules fit it.
+
+    One takes the element under each new element's centre, the other rounds the default grid.
+    """
+    _check_sizes(x, sizes)
+    for axis, size in enumerate(sizes, -len(sizes)):
+        centres = (2 * np.arange(size) + 1) * x.shape[axis] // (2 * size)
+        if np.any(centres != np.ceil(_grid(x.shape[axis], size, "default") - 0.5)):
+            raise UnsupportedOp("resize (nearest neighbour to these sizes)")
+        x = x.take(centres, axis)
     return x
 
 
@@ -59,6 +83,8 @@ def _folded(index: Array, size: int, padding: str) -> Array:
 def sample(x: Array, points: Array, mode: str, padding: str, fill: float) -> Array:
     """Images (batch, channels, height, width) at pixel `points` (batch, *grid, (column, row))."""
     height, width = x.shape[2:]
+    require(height and width, f"it samples an image of {height} by {width}")
+    limits.check_size((*points.shape[:-1], x.shape[1]))
 
     def pixels(at: Array) -> Array:
         columns, rows = np.moveaxis(at.astype(np.intp), -1, 0)

@@ -5,6 +5,13 @@ from collections.abc import Sequence
 from numpy.lib.stride_tricks import sliding_window_view
 
 from coreml_reference.arrays import Array, Pads, last_axes
+from coreml_reference.kernels.shapes import require
+
+
+def check_geometry(rank: int, *amounts: Sequence[int]) -> None:
+    """A kernel, strides or dilations: a positive number for each of `rank` axes."""
+    for given in amounts:
+        require(len(given) == rank and min(given) > 0, f"{list(given)} for {rank} spatial axes")
 
 
 def spans(kernel: Sequence[int], dilations: Sequence[int]) -> list[int]:
@@ -22,6 +29,15 @@ def same_pads(
         before = (total + lower) // 2
         pads.append((before, total - before))
     return pads
+
+
+def window_counts(
+    sizes: Sequence[int], kernel: Sequence[int], strides: Sequence[int], pads: Pads
+) -> list[int]:
+    axes = zip(sizes, kernel, strides, pads, strict=True)
+    counts = [(size + sum(pair) - k) // stride + 1 for size, k, stride, pair in axes]
+    require(min(counts) > 0, f"a kernel of {list(kernel)} does not fit {list(sizes)} and {pads}")
+    return counts
 
 
 def windows(x: Array, kernel: Sequence[int], strides: Sequence[int]) -> Array:

@@ -7,72 +7,94 @@ import numpy as np
 
 from coreml_reference import rules
 from coreml_reference.arrays import Array, Intermediate, Watch
-from coreml_reference.errors import ModelRefused
-from coreml_reference.mil.registry import VARIADIC, Definition
-from coreml_reference.mil.values import TensorType
+from coreml_reference.errors import raise_from_op
+from coreml_reference.mil.operands import check_shapes, check_value
+from coreml_reference.mil.registry import OPS
+from coreml_reference.mil.signatures import Parameter, Signature
+from coreml_reference.mil.values import ValueType
 
 
 class Operation(NamedTuple):
     type: str
-    definition: Definition
+    signature: Signature
     inputs: dict[str, list[str]]
-    outputs: dict[str, TensorType]
+    outputs: dict[str, ValueType]
     blocks: list["Block"]
     opset: int
     # The input whose type an arithmetic op's result takes.
     typed_like: str
+    # Whether an input's shape is known only at run time.
+    flexible: bool
+
+    def reads(self) -> set[str]:
+        names = {name for bound in self.inputs.values() for name in bound}
+        for block in self.blocks:
+            names.update(block.outputs, *(op.reads() for op in block.operations))
+        return names
 
 
-class Block(NamedTuple):
-    inputs: list[str]
-    operations: list[Operation]
-    outputs: list[str]
+class Block:
+    def __init__(self, inputs: list[str], operations: list[Operation], outputs: list[str]) -> None:
+        self.inputs, self.operations, self.outputs = inputs, operations, outputs
+        made = {name for op in operations for name in op.outputs}.difference(outputs)
+        last = {name: at for at, op in enumerate(operations) for name in {*op.reads(), *op.outputs}}
+        # For each op, the values that nothing needs after it.
+        self.spent: list[list[str]] = [[] for _ in operations]
+        for name in made:
+            self.spent[last[name]].append(name)
 
 
 def run_block(
     block: Block, values: dict[str, Array], watch: Watch, *arguments: Array
 ) -> list[Array]:
-    """Names are unique in a function, so all its blocks share `values`."""
+    """No block hides a name of one around it, so all the blocks of a function share `values`."""
     values.update(zip(block.inputs, arguments, strict=True))
-    for op in block.operations:
+    for op, spent in zip(block.operations, block.spent, strict=True):
         try:
-            results = _compute(op, values, watch)
-            for (name, declared), result in zip(op.outputs.items(), results, strict=True):
-                check_declared(result, declared, name)
-                values[name] = result
-                watch(Intermediate(op.type, name, result))
-        except (ModelRefused, ValueError, IndexError) as error:
-            refusal = rules.as_refusal(error)
-            raise ModelRefused(f"{op.type} {next(iter(op.outputs))!r}: {refusal}") from error
+            _run(op, values, watch)
+        except Exception as error:
+            raise_from_op(error, op.type, next(iter(op.outputs), ""))
+        for name in spent:
+            del values[name]
     return [values[name] for name in block.outputs]
 
 
-def check_declared(value: Array, declared: TensorType, name: str) -> None:
+def check_declared(value: Array, declared: ValueType, name: str) -> None:
     if not declared.admits(value):
         raise rules.DECLARED_TYPE.broken(
             f"{name!r} is {value.dtype}{list(value.shape)}, declared as {declared}"
         )
 
 
-def _compute(op: Operation, values: dict[str, Array], watch: Watch) -> list[Array]:
-    definition = op.definition
-    arguments: dict[str, Any] = {}
+def _run(op: Operation, values: dict[str, Array], watch: Watch) -> None:
+    compute, arithmetic, takes_opset = OPS[op.type]
+    if op.flexible:
+        shapes = {key: [values[name].shape for name in names] for key, names in op.inputs.items()}
+        check_shapes(shapes, op.signature)
+    arguments: dict[str, Any] = {"opset": op.opset} if takes_opset else {}
     for key, names in op.inputs.items():
-        operands = [_operand(values[name], widen=definition.arithmetic) for name in names]
-        arguments[key] = operands if key in VARIADIC else operands[0]
-    if "opset" in definition.parameters:
-        arguments["opset"] = op.opset
+        parameter = op.signature[key]
+        operands = [_operand(key, values[name], parameter, widen=arithmetic) for name in names]
+        arguments[key] = operands if parameter.variadic else operands[0]
     if op.blocks:
         arguments["blocks"] = [partial(run_block, block, values, watch) for block in op.blocks]
-    computed = definition.compute(**arguments)
+    computed = compute(**arguments)
     results = computed if isinstance(computed, list | tuple) else [computed]
-    if not definition.arithmetic:
-        return [np.asarray(result) for result in results]
-    dtype = values[op.typed_like].dtype
-    return [np.asarray(result).astype(dtype, copy=False) for result in results]
+    if len(results) != len(op.outputs):
+        raise rules.DECLARED_TYPE.broken(f"{len(results)} results, declared {len(op.outputs)}")
+    dtype = values[op.typed_like].dtype if arithmetic else None
+    for (name, declared), result in zip(op.outputs.items(), results, strict=True):
+        value = np.asarray(result)
+        values[name] = value if dtype is None else value.astype(dtype, copy=False)
+        check_declared(values[name], declared, name)
+        watch(Intermediate(op.type, name, values[name]))
 
 
-def _operand(value: Array, *, widen: bool) -> Array | str:
-    if value.dtype.kind == "U" and value.ndim == 0:
-        return str(value)
+def _operand(key: str, value: Array, parameter: Parameter, *, widen: bool) -> Array | str:
+    if parameter.shape == ():
+        value = value.reshape(())
+        if value.dtype.kind == "U":
+            return str(value).lower() if parameter.choices else str(value)
+    if not parameter.constant:
+        check_value(key, value, parameter)
     return value.astype(np.float32) if widen and value.dtype == np.float16 else value

@@ -1,85 +1,92 @@
 """The MIL ops that are implemented, by name.
 
-An op is a function whose parameters are the op's inputs. Tensors arrive as arrays, strings as
-`str`, and an input that takes several tensors as a list. A parameter named `opset` receives the
-program's iOS version instead, and one named `blocks` the op's blocks as callables.
+An op is a function whose parameters are the op's inputs in `definitions.py`. Tensors arrive as
+arrays, strings as `str` (a choice in lower case), and an input that takes several tensors as a
+list. A parameter named `opset` receives the program's iOS version instead, and one named `blocks`
+the op's blocks as callables.
 """
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Callable
 from inspect import signature
 from typing import Any, NamedTuple, TypeVar
 
-from coreml_reference.arrays import Array
-from coreml_reference.mil.values import TensorType
-
-FLOAT = ("fp16", "fp32")
-NUMBER = (*FLOAT, "int32")
-BOOL = ("bool",)
-# Inputs that take several tensors.
-VARIADIC = frozenset({"values", "loop_vars", "ref_tensors"})
+from coreml_reference.arrays import Array, Shape
+from coreml_reference.mil.values import ValueType
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
-class Definition:
+class Implementation(NamedTuple):
     compute: Callable[..., Any]
     arithmetic: bool
-    types: Collection[str]
-    alike: Collection[str]
-
-    @cached_property
-    def parameters(self) -> list[str]:
-        return list(signature(self.compute).parameters)
-
-    @cached_property
-    def required(self) -> set[str]:
-        parameters = signature(self.compute).parameters.values()
-        return {p.name for p in parameters if p.default is p.empty} - {"opset", "blocks"}
+    takes_opset: bool
 
 
 class Operand(NamedTuple):
-    """What is known of an input before the program runs. `value` is None unless it is constant."""
+    """What is known of a value before the program runs. `value` is None unless it is constant."""
 
-    type: TensorType
-    value: Array | None
+    type: ValueType
+    value: Array | None = None
+    # The result of a constexpr op, which counts as a constant.
+    compressed: bool = False
+
+    @property
+    def constant(self) -> bool:
+        return self.compressed or self.value is not None
 
 
-OPS: dict[str, Definition] = {}
-LOAD_CHECKS: dict[str, Callable[[dict[str, Operand]], None]] = {}
+class Call(NamedTuple):
+    """One op of a program, as it is loaded."""
+
+    type: str
+    inputs: dict[str, list[Operand]]
+    opset: int
+
+    def operand(self, key: str) -> Operand:
+        return self.inputs[key][0]
+
+    def shape(self, key: str) -> Shape:
+        return self.operand(key).type.shape
+
+    def value(self, key: str, default: Any = None) -> Any:
+        """A constant input as plain Python; `default` if it is left out or not constant."""
+        value = self.operand(key).value if key in self.inputs else None
+        return default if value is None else value.tolist()
+
+    def text(self, key: str, default: str = "") -> str:
+        return str(self.value(key, default)).lower()
 
 
-def op(
-    name: str = "",
-    *,
-    arithmetic: bool = False,
-    types: Collection[str] = (),
-    alike: Collection[str] = (),
-) -> Callable[[Function], Function]:
+OPS: dict[str, Implementation] = {}
+LOAD_CHECKS: defaultdict[str, list[Callable[[Call], None]]] = defaultdict(list)
+
+
+def op(name: str = "", *, arithmetic: bool = False) -> Callable[[Function], Function]:
     """Register a function as the op `name`, by default its own.
 
     An `arithmetic` op gets its fp16 inputs as fp32, and its result is rounded once, to the type
-    of its first parameter. `types` limits that parameter. The inputs in `alike` share one type.
+    of its first input.
     """
 
     def register(compute: Function) -> Function:
-        OPS[name or compute.__name__] = Definition(compute, arithmetic, types, alike)
+        takes_opset = "opset" in signature(compute).parameters
+        OPS[name or compute.__name__] = Implementation(compute, arithmetic, takes_opset)
         return compute
 
     return register
 
 
-def float_op(name: str = "") -> Callable[[Function], Function]:
-    return op(name, arithmetic=True, types=FLOAT)
+def arithmetic_op(name: str = "") -> Callable[[Function], Function]:
+    return op(name, arithmetic=True)
 
 
 def load_check(*names: str) -> Callable[[Function], Function]:
-    """Register what Core ML checks of these ops when it loads a model."""
+    """Register rules and risks of these ops that show at load, and that no signature states."""
 
     def register(check: Function) -> Function:
-        LOAD_CHECKS.update(dict.fromkeys(names, check))
+        for name in names:
+            LOAD_CHECKS[name].append(check)
         return check
 
     return register

@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from coreml_reference import limits
 from coreml_reference.arrays import Array, Message, Shape
+from coreml_reference.errors import UnreadableModel
 from coreml_reference.files import SavedModel
+from coreml_reference.kernels.packing import unpack
 
 # MIL.proto's DataType. A type narrower than a byte is held in the next NumPy type.
 _NAMES = {
@@ -15,6 +18,8 @@ _NAMES = {
     31: "uint8", 32: "uint16", 33: "uint32", 34: "uint64",
     35: "uint4", 36: "uint2", 37: "uint1", 38: "uint6", 39: "uint3",
 }  # fmt: skip
+# NumPy's own limit
+_MOST_AXES = 32
 _PACKED_BITS = {"int4": 4, "uint1": 1, "uint2": 2, "uint3": 3, "uint4": 4, "uint6": 6}
 
 
@@ -27,12 +32,17 @@ def _held_as(name: str) -> np.dtype[Any]:
 DTYPES = {name: _held_as(name) for name in _NAMES.values()}
 
 
-class TensorType(NamedTuple):
+class ValueType(NamedTuple):
+    """`dtype` is a tensor's element type, or "state", "list" or "dictionary"."""
+
     dtype: str
     shape: Shape
 
     def admits(self, value: Array) -> bool:
-        return value.dtype == DTYPES[self.dtype] and (
+        if self.dtype in ("list", "dictionary"):
+            return value.dtype == object
+        held = DTYPES.get("fp16" if self.dtype == "state" else self.dtype, np.dtype(object))
+        return value.dtype.type == held.type and (
             value.shape == self.shape
             or (
                 value.ndim == len(self.shape)
@@ -45,44 +55,67 @@ class TensorType(NamedTuple):
         return f"{self.dtype}[{sizes}]" if self.shape else self.dtype
 
 
-def read_type(declared: Message) -> TensorType | None:
-    """None for what is no tensor of a known type and rank: a list, a state, a dictionary."""
+def _tensor_type(declared: Message) -> ValueType | None:
     tensor = declared.tensorType
     if tensor.dataType not in _NAMES:
         return None
     shape = tuple(d.constant.size if d.HasField("constant") else None for d in tensor.dimensions)
     if None in shape and any(d.unknown.variadic for d in tensor.dimensions):
         return None
-    return TensorType(_NAMES[tensor.dataType], shape)
+    return ValueType(_NAMES[tensor.dataType], shape)
+
+
+def read_type(declared: Message) -> ValueType | None:
+    """None for a tuple, and for a tensor of unknown type or rank."""
+    kind = declared.WhichOneof("type")
+    if kind in ("listType", "dictionaryType"):
+        return ValueType(kind.removesuffix("Type"), ())
+    if kind == "stateType":
+        wrapped = _tensor_type(declared.stateType.wrappedType)
+        return wrapped and ValueType("state", wrapped.shape)
+    return _tensor_type(declared)
 
 
 def type_text(declared: Message) -> str:
-    return str(read_type(declared) or f"<{' '.join(str(declared).split())}>")
+    return str(_tensor_type(declared) or f"<{' '.join(str(declared).split())}>")
+
+
+def read_constant(value: Message, saved: SavedModel) -> Array | None:
+    """A tensor, or a list of scalars such as a classifier's labels. None for anything else."""
+    if not value.type.HasField("listType"):
+        return read_tensor(value, saved)
+    elements = [read_tensor(element, saved) for element in value.immediateValue.list.values]
+    scalars = [element.item() for element in elements if element is not None and element.size == 1]
+    return np.array(scalars, object) if len(scalars) == len(elements) else None
 
 
 def read_tensor(value: Message, saved: SavedModel) -> Array | None:
-    """None where `read_type` gives None."""
-    declared = read_type(value.type)
+    """None for what is no tensor of a known type and rank."""
+    declared = _tensor_type(value.type)
     if declared is None:
         return None
     shape = [size or 0 for size in declared.shape]
     if value.HasField("blobFileValue"):
-        data = saved.blob(value.blobFileValue.fileName, value.blobFileValue.offset)
+        field, data = "bytes", saved.blob(value.blobFileValue.fileName, value.blobFileValue.offset)
     else:
         tensor = value.immediateValue.tensor
         field = tensor.WhichOneof("value") or "bytes"
         data = getattr(tensor, field).values
-        if field != "bytes":
-            return np.array(data[:], DTYPES[declared.dtype]).reshape(shape)
-    if declared.dtype in _PACKED_BITS:
-        return _unpack(data, declared.dtype, prod(shape)).reshape(shape)
-    return np.frombuffer(data, DTYPES[declared.dtype]).reshape(shape)
-
-
-def _unpack(data: bytes | memoryview, dtype: str, count: int) -> Array:
-    width = _PACKED_BITS[dtype]
-    bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")[: count * width]
-    weights = 1 << np.arange(width)
-    if dtype.startswith("int"):
-        weights[-1] *= -1
-    return np.asarray(bits.reshape(count, width) @ weights, DTYPES[dtype])
+    dtype, count = DTYPES[declared.dtype], prod(shape)
+    bits = _PACKED_BITS.get(declared.dtype, 8 * dtype.itemsize)
+    stored = -(-count * bits // 8) if field == "bytes" else count
+    if (
+        len(data) != stored
+        or (field == "strings") != (dtype.kind == "U")
+        or len(shape) > _MOST_AXES
+    ):
+        raise UnreadableModel(f"the model is damaged: a constant does not hold a {declared}")
+    limits.check_size(shape)
+    if field != "bytes":
+        with np.errstate(all="ignore"):
+            return np.array(data[:]).astype(dtype).reshape(shape)
+    if declared.dtype not in _PACKED_BITS:
+        return np.frombuffer(data, dtype).reshape(shape)
+    numbers = unpack(data, bits, count, "little").reshape(shape)
+    # Shifting up and back again spreads the sign.
+    return numbers if dtype.kind == "u" else np.asarray((numbers << 4).view(np.int8) >> 4)

@@ -1,125 +1,144 @@
-"""Check a neural network as Apple's validator does, and run its layers."""
+"""Run a neural network's layers."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
-from inspect import signature
+from math import prod
 
 import numpy as np
 
-from coreml_reference import rules
+from coreml_reference import limits, rules
 from coreml_reference.arrays import Array, Intermediate, Message, Watch
-from coreml_reference.errors import ModelRefused, UnsupportedOp, noting_unsupported
+from coreml_reference.descriptions import BGR, RGB
+from coreml_reference.errors import UnsupportedOp, raise_from_op
 from coreml_reference.files import subnetworks
 from coreml_reference.interface import Interface
+from coreml_reference.kernels.classification import classify
+from coreml_reference.kernels.elementwise import note_large_integers
+from coreml_reference.kernels.layout import reshape
+from coreml_reference.kernels.shapes import single
 from coreml_reference.nn import layers as layers  # importing the layers registers them
-from coreml_reference.nn.parameters import choice
-from coreml_reference.nn.registry import LAYERS, LOAD_CHECKS
+from coreml_reference.nn.registry import LAYERS
+from coreml_reference.nn.validation import Validator, check_rank
 
 
 class Network:
     def __init__(self, network: Message, interface: Interface) -> None:
-        self._layers = network.layers
-        self.op_types = {layer.WhichOneof("layer") for layer in self._layers}
-        self._outputs = interface.outputs
-        # The oldest models see every tensor as (sequence, batch, channels, height, width).
-        self._rank5 = choice(network, "arrayInputShapeMapping") == "RANK5_ARRAY_MAPPING"
-        # The format stores no types, so before a run only the inputs' ranks are known.
-        ranks = {
-            name: None if self._rank5 else len(feature.multiArrayType.shape) or None
-            for name, feature in interface.inputs.items()
-        }
-        missing: set[str] = set()
-        _check(self._layers, ranks, missing)
-        if not missing and all(f.HasField("multiArrayType") for f in self._outputs.values()):
-            for name in self._outputs:
-                rules.DEFINED_NAMES.require(name in ranks, f"nothing gives the output {name!r}")
-        if missing:
+        if missing := Validator(network, interface).missing:
             raise UnsupportedOp(missing)
+        self._network, self._interface = network, interface
+        self.op_types = {layer.WhichOneof("layer") for layer in network.layers}
+        self._probabilities = _probabilities_name(network)
+        last = {name: at for at, layer in enumerate(network.layers) for name in _names(layer)}
+        # For each layer, the values that nothing needs after it.
+        self._spent: list[list[str]] = [[] for _ in network.layers]
+        for name in last.keys() - {*interface.outputs, self._probabilities}:
+            self._spent[last[name]].append(name)
 
     def run(self, inputs: Mapping[str, Array], watch: Watch) -> dict[str, Array]:
-        values = {name: value.astype(np.float32, copy=False) for name, value in inputs.items()}
-        if self._rank5:
-            values = {name: _to_rank5(value) for name, value in values.items()}
-        _run(self._layers, values, watch)
-        if self._rank5:
-            return {name: _from_rank5(values[name], f) for name, f in self._outputs.items()}
-        return values
+        interface = self._interface
+        values = {name: self._prepared(name, value) for name, value in inputs.items()}
+        for layer, spent in zip(self._network.layers, self._spent, strict=True):
+            _run([layer], values, watch)
+            for name in spent:
+                values.pop(name, None)
+        if self._probabilities is not None:
+            labels = getattr(self._network, self._network.WhichOneof("ClassLabels")).vector
+            found = classify(_read(values, self._probabilities), list(labels))
+            values[interface.label], values[interface.probabilities] = found
+        return {
+            name: _as_output(_read(values, name), feature, interface.rank5)
+            for name, feature in interface.outputs.items()
+        }
+
+    def _prepared(self, name: str, value: Array) -> Array:
+        feature = self._interface.inputs[name]
+        value = note_large_integers(value).astype(np.float32, copy=False)
+        if not feature.HasField("imageType"):
+            return value
+        for step in self._network.preprocessing:
+            # One that names no input applies to them all.
+            if step.featureName in (name, ""):
+                value = _preprocessed(value, step, feature.imageType.colorSpace)
+        return value if self._network.imageInputShapeMapping else value[None]
 
 
-def _to_rank5(value: Array) -> Array:
-    return value.reshape(1, 1, -1, 1, 1) if value.ndim == 1 else value[None, None]
+def _probabilities_name(network: Message) -> str | None:
+    """None unless it is a classifier."""
+    if not hasattr(network, "labelProbabilityLayerName"):
+        return None
+    return str(network.labelProbabilityLayerName or next(iter(network.layers[-1].output), ""))
 
 
-def _from_rank5(value: Array, feature: Message) -> Array:
+def _names(layer: Message) -> set[str]:
+    names = {*layer.input, *layer.output}
+    return names.union(*(_names(inner) for n in subnetworks(layer) for inner in n.layers))
+
+
+def _preprocessed(image: Array, step: Message, color_space: int) -> Array:
+    if step.HasField("meanImage"):
+        return np.asarray(
+            image - reshape(np.array(step.meanImage.meanImage, np.float32), image.shape)
+        )
+    if not step.HasField("scaler"):
+        return image
+    scaler = step.scaler
+    colors = [scaler.redBias, scaler.greenBias, scaler.blueBias]
+    biases = {RGB: colors, BGR: colors[::-1]}.get(color_space, [scaler.grayBias])
+    return np.asarray(image * scaler.channelScale + np.array(biases, np.float32)[:, None, None])
+
+
+def _as_output(value: Array, feature: Message, rank5: bool) -> Array:
+    # Upstream's tests of make_image_input show that a result takes the rank that is declared.
     declared = tuple(feature.multiArrayType.shape)
-    if declared and value.size == np.prod(declared):
+    if declared and value.ndim != len(declared) and value.size == prod(declared):
         return value.reshape(declared)
-    return value[0, 0] if value.shape[:2] == (1, 1) else value
+    return value[0, 0] if rank5 and len(declared) < 5 and value.shape[:2] == (1, 1) else value
 
 
-def _check(network: Iterable[Message], ranks: dict[str, int | None], missing: set[str]) -> None:
+def _read(values: Mapping[str, Array], name: str) -> Array:
+    # The validator lets a value through that only a loop's body gives, though it may never run.
+    rules.DEFINED_NAMES.require(name in values, f"nothing has given {name!r}")
+    return values[name]
+
+
+def _run(network: Iterable[Message], values: dict[str, Array], watch: Watch) -> str | None:
+    """Gives the kind of the layer that left a loop's body early, if one did."""
     for layer in network:
-        kind = layer.WhichOneof("layer")
+        kind: str = layer.WhichOneof("layer")
+        if kind in ("loopBreak", "loopContinue"):
+            return kind
         try:
-            rules.LAYER_PARAMETERS.require(kind, "it has no type")
-            for name in layer.input:
-                rules.DEFINED_NAMES.require(name in ranks, f"nothing gives {name!r}")
-            if kind in LAYERS:
-                count = len(layer.input)
-                rules.LAYER_PARAMETERS.require(_takes(kind, count), f"it has {count} inputs")
-                if count and (rank := ranks[layer.input[0]]):
-                    _check_rank(kind, rank)
-            with noting_unsupported(missing):
-                if kind in LOAD_CHECKS:
-                    LOAD_CHECKS[kind](getattr(layer, kind))
-        except ModelRefused as error:
-            raise ModelRefused(f"{kind} {layer.name!r}: {error}") from None
-        for inner in subnetworks(layer):
-            _check(inner.layers, ranks, missing)
-        if kind not in LAYERS and not subnetworks(layer):
-            missing.add(kind)
-        ranks.update(dict.fromkeys(layer.output))
-
-
-@cache
-def _takes(kind: str, input_count: int) -> bool:
-    try:
-        signature(LAYERS[kind].compute).bind("parameters", *range(input_count))
-    except TypeError:
-        return False
-    return True
-
-
-def _check_rank(kind: str, rank: int) -> None:
-    least = LAYERS[kind].min_rank
-    if rank < least:
-        raise rules.LAYER_RANK.broken(f"rank {rank}, not {least} or more")
-
-
-def _run(network: Iterable[Message], values: dict[str, Array], watch: Watch) -> None:
-    for layer in network:
-        kind = layer.WhichOneof("layer")
-        inputs = [values[name] for name in layer.input]
-        if kind == "branch":
-            taken = layer.branch.ifBranch if inputs[0].item() else layer.branch.elseBranch
-            _run(taken.layers, values, watch)
-        elif kind == "loop":
-            _loop(layer.loop, inputs, values, watch)
-        else:
-            try:
+            inputs = [_read(values, name) for name in layer.input]
+            if kind == "branch":
+                taken = subnetworks(layer)[0 if _truth(inputs[0]) else 1]
+                if left := _run(taken.layers, values, watch):
+                    return left
+            elif kind == "loop":
+                _loop(layer.loop, inputs, values, watch)
+            else:
                 results = _compute(kind, getattr(layer, kind), inputs)
-                values.update(zip(layer.output, results, strict=True))
-            except (ModelRefused, ValueError, IndexError) as error:
-                raise ModelRefused(f"{kind} {layer.name!r}: {rules.as_refusal(error)}") from error
-            for name in layer.output:
-                watch(Intermediate(kind, name, values[name]))
+                rules.LAYER_PARAMETERS.require(
+                    len(results) == len(layer.output), f"it gives {len(results)} results"
+                )
+                for name, result in zip(layer.output, results, strict=True):
+                    values[name] = result
+                    watch(Intermediate(kind, name, result))
+        except Exception as error:
+            raise_from_op(error, kind, layer.name)
+    return None
+
+
+def _truth(condition: Array) -> bool:
+    # Upstream's test_move_transpose_before_subblock branches on a whole tensor.
+    if condition.any() != condition.all():
+        raise UnsupportedOp("branch (a condition that is partly true)")
+    return bool(condition.any())
 
 
 def _compute(kind: str, params: Message, inputs: list[Array]) -> list[Array]:
     definition = LAYERS[kind]
     shaped: Callable[[Array], Array] = np.asarray if definition.rank0 else np.atleast_1d
     if inputs:
-        _check_rank(kind, max(inputs[0].ndim, 1))
+        check_rank(kind, max(inputs[0].ndim, 1))
     computed = definition.compute(params, *map(shaped, inputs))
     results = computed if isinstance(computed, list | tuple) else [computed]
     for result in results:
@@ -128,11 +147,11 @@ def _compute(kind: str, params: Message, inputs: list[Array]) -> list[Array]:
 
 
 def _loop(loop: Message, inputs: list[Array], values: dict[str, Array], watch: Watch) -> None:
-    if not loop.conditionVar:
-        for _ in range(int(inputs[0].item()) if inputs else loop.maxLoopIterations):
-            _run(loop.bodyNetwork.layers, values, watch)
-        return
-    _run(loop.conditionNetwork.layers, values, watch)
-    while values[loop.conditionVar].item():
-        _run(loop.bodyNetwork.layers, values, watch)
+    """It ends with its count or its condition, whichever comes first. An input is the count."""
+    count = single(inputs[0]) if inputs else loop.maxLoopIterations or np.inf
+    for turn in limits.iterations():
         _run(loop.conditionNetwork.layers, values, watch)
+        if turn >= count or (loop.conditionVar and not single(_read(values, loop.conditionVar))):
+            return
+        if _run(loop.bodyNetwork.layers, values, watch) == "loopBreak":
+            return

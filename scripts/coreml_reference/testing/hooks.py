@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import gc
+import logging
 import random
 import sys
 import zlib
@@ -86,6 +87,16 @@ class NumericTests:
         self.freeze_heap()
         _seed(portable_id(item))
         upstream.restart_generated_names()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None]:
+        # One of upstream's tests leaves a filter behind that turns a warning into an error.
+        logger = logging.getLogger("coremltools")
+        filters = list(logger.filters)
+        try:
+            return (yield)
+        finally:
+            logger.filters = filters
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

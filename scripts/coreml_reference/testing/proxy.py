@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from coreml_reference import Model, ModelRefused, ReferenceFault, UnsupportedOp
+from coreml_reference import Model, ModelRefused, ReferenceFault, State, UnsupportedOp
 from coreml_reference.errors import UnreadableModel, owning_faults
 from coreml_reference.files import SavedModel
 from coreml_reference.listing import listing
+from coreml_reference.testing import disagreements
 from coreml_reference.testing.held_inputs import HeldInputs
 from coreml_reference.testing.observation import Observation, Prediction
-from coreml_reference.testing.tolerance import fp16_tolerance
 
 Features = dict[str, Any]
 NEWEST_SPECIFICATION = 10
@@ -37,8 +35,9 @@ class Runtimes:
         return int(self.apple.maximum_supported_specification_version())
 
     def __call__(self, path: str, *options: Any) -> "LoadedModel":
+        """The options are the compute units, the function's name, and hints."""
         seen = self.observe()
-        reference = _attempt(seen, self._read, path, seen)
+        reference = _attempt(seen, self._read, path, "".join(options[1:2]), seen)
         if self.apple is None:
             if isinstance(reference, ModelRefused | UnreadableModel | OSError):
                 # As Core ML's does: MLModel warns now and raises at the first prediction.
@@ -47,16 +46,16 @@ class Runtimes:
         try:
             return LoadedModel(self.apple(path, *options), reference, self)
         except RuntimeError as error:
-            _note_apple_refusal(seen, reference, error)
+            seen.disagreements += disagreements.over_refusal(reference, error)
             raise
 
-    def _read(self, path: str, seen: Observation) -> Model | None:
+    def _read(self, path: str, function_name: str, seen: Observation) -> Model | None:
         saved = SavedModel(path)
         seen.models.append(listing(saved))
         seen.sizes.append([saved.op_count(), saved.bytes_on_disk()])
         if not self.use_reference:
             return None
-        model = Model(saved)
+        model = Model(saved, function_name)
         seen.risks.update(model.risks)
         return model
 
@@ -72,9 +71,19 @@ class LoadedModel:
             raise UnsupportedOp([f"MLModel.{name}"])
         return getattr(self.apple, name)
 
-    def predict(self, inputs: Features, state: Any = None) -> Features:
+    def newState(self) -> "States":
+        ours = self._ask_reference(self.runtimes.observe(), Model.make_state)
+        if self.apple is None and isinstance(ours, Exception):
+            raise ours
+        return States(
+            self.apple and self.apple.newState(),
+            ours if isinstance(ours, State) else None,
+            self.runtimes.held,
+        )
+
+    def predict(self, inputs: Features, state: "States | None" = None) -> Features:
         seen = self.runtimes.observe()
-        ours = self._ask_reference(seen, inputs)
+        ours = self._ask_reference(seen, Model.predict, inputs, state and state.reference)
         outputs: Features
         if self.apple is None:
             if isinstance(ours, ModelRefused):
@@ -85,22 +94,22 @@ class LoadedModel:
             outputs = dict(ours)
         else:
             try:
-                outputs = self._ask_apple(inputs, state)
+                outputs = self._ask_apple(inputs, state and state.apple)
             except RuntimeError as error:
-                _note_apple_refusal(seen, ours, error)
+                seen.disagreements += disagreements.over_refusal(ours, error)
                 raise
-            seen.disagreements += _disagreements(outputs, ours)
+            seen.disagreements += disagreements.over_outputs(outputs, ours)
         seen.runtime = "reference" if self.apple is None else "coreml"
         # A prediction that changes a state cannot be repeated.
         again = self._predict_again if state is None else None
         seen.predictions.append(Prediction(dict(inputs), outputs, again))
         return outputs
 
-    def _ask_reference(self, seen: Observation, inputs: Features) -> Any:
-        """Its outputs or its error, or None if it is not in use."""
+    def _ask_reference(self, seen: Observation, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Its answer or its error, or None if it is not in use."""
         ours = self.reference
         if isinstance(ours, Model):
-            ours = _attempt(seen, ours.predict, inputs)
+            ours = _attempt(seen, method, ours, *arguments)
             seen.risks.update(self.reference.risks)
         if isinstance(ours, UnsupportedOp):
             seen.unsupported.update(ours.ops)
@@ -124,6 +133,25 @@ class LoadedModel:
         return [self.predict(inputs) for inputs in batch]
 
 
+class States:
+    """Takes the place of a state's proxy. Each runtime in use has a state of its own."""
+
+    def __init__(self, apple: Any, reference: Any, held: HeldInputs) -> None:
+        self.apple = apple
+        self.reference = reference
+        self.held = held
+
+    def read_state(self, name: str) -> Any:
+        return (self.apple or self.reference).read_state(name)
+
+    def write_state(self, name: str, value: Any) -> None:
+        if self.apple is not None:
+            self.held.hold([value])
+            self.apple.write_state(name, value)
+        if self.reference is not None:
+            self.reference.write_state(name, value)
+
+
 def _attempt(seen: Observation, function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         with owning_faults():
@@ -133,28 +161,3 @@ def _attempt(seen: Observation, function: Callable[..., Any], *arguments: Any) -
     except ReferenceFault as error:
         seen.fault = seen.fault or str(error)
         return error
-
-
-def _note_apple_refusal(seen: Observation, ours: Any, error: RuntimeError) -> None:
-    if ours is not None and not isinstance(ours, Exception):
-        seen.disagreements.append(f"only Core ML refuses the model: {error}")
-
-
-def _disagreements(apple: Features, ours: Any) -> list[str]:
-    if isinstance(ours, ModelRefused):
-        return [f"only the reference refuses the model: {ours}"]
-    if not isinstance(ours, dict):
-        return []
-    if apple.keys() != ours.keys():
-        return [f"Core ML gives the outputs {sorted(apple)}, the reference {sorted(ours)}"]
-    found = []
-    for name, theirs in apple.items():
-        mine = ours[name]
-        if (theirs.shape, theirs.dtype) != (mine.shape, mine.dtype):
-            found.append(
-                f"{name}: Core ML gives {theirs.dtype}{list(theirs.shape)}, "
-                f"the reference {mine.dtype}{list(mine.shape)}"
-            )
-        elif not np.isclose(mine, theirs, 0, fp16_tolerance(theirs, 0.0), equal_nan=True).all():
-            found.append(f"{name}: the values differ by up to {np.abs(theirs - mine).max():.3g}")
-    return found

@@ -2,16 +2,17 @@
 
 from coreml_reference.mil.ops import (  # noqa: F401
     activations,
+    compression,
     control_flow,
     convolution,
     creation,
     elementwise,
     indexing,
     layout,
+    lists,
     normalization,
     padding,
     pooling,
-    quantization,
     recurrent,
     reductions,
     resizing,

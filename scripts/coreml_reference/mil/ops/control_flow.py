@@ -1,11 +1,26 @@
-"""Branches and loops."""
+"""Branches, loops, state, and a classifier's last step."""
 
 from collections.abc import Callable
 
+from coreml_reference import limits
 from coreml_reference.arrays import Array
+from coreml_reference.kernels import classification
+from coreml_reference.kernels.shapes import require, single
 from coreml_reference.mil.registry import op
 
 _Block = Callable[..., list[Array]]
+
+op("classify")(
+    lambda probabilities, classes: classification.classify(probabilities, classes.tolist())
+)
+op("read_state")(lambda input: input.copy())
+
+
+@op()
+def write_state(input: Array, data: Array) -> list[Array]:
+    require(data.shape == input.shape, f"{data.shape} is written to a state of {input.shape}")
+    input[...] = data
+    return []
 
 
 @op()
@@ -17,6 +32,8 @@ def cond(pred: Array, blocks: list[_Block]) -> list[Array]:
 @op()
 def while_loop(loop_vars: list[Array], blocks: list[_Block]) -> list[Array]:
     condition, body = blocks
-    while condition(*loop_vars)[0]:
+    for _ in limits.iterations():
+        if not single(condition(*loop_vars)[0]):
+            break
         loop_vars = body(*loop_vars)
     return loop_vars

@@ -1,69 +1,92 @@
 """Convolutions and matrix products."""
 
+import re
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coreml_reference.arrays import Array, Pads, along, ints, pairs
-from coreml_reference.kernels.convolution import convolve, convolve_transposed
-from coreml_reference.mil.registry import NUMBER, float_op, op
+from coreml_reference import risks, rules
+from coreml_reference.arrays import Array, ints, pairs
+from coreml_reference.kernels import products
+from coreml_reference.kernels.convolution import Geometry, convolve, convolve_transposed
+from coreml_reference.kernels.shapes import require
+from coreml_reference.mil.registry import Call, arithmetic_op, load_check, op
+
+# "nchw,nwhu->nchu" and "chw,whr->chr", in any letters.
+_EINSUM = re.compile(r"(\w?)(\w)(\w)(\w),\1\4\3(\w)->\1\2\3\5")
 
 
 def _geometry(
-    x: Array, strides: ArrayLike, dilations: ArrayLike, pad_type: str, pad: ArrayLike
-) -> tuple[tuple[int, ...], tuple[int, ...], Pads | str]:
+    x: Array,
+    strides: ArrayLike = (),
+    pad_type: str = "valid",
+    pad: ArrayLike = (),
+    dilations: ArrayLike = (),
+    groups: int = 1,
+) -> Geometry:
     ones, zeros = (1,) * (x.ndim - 2), [(0, 0)] * (x.ndim - 2)
-    explicit = {"valid": zeros, "custom": pairs(ints(pad)) or zeros}
-    return ints(strides) or ones, ints(dilations) or ones, explicit.get(pad_type, pad_type)
+    pads = {"valid": zeros, "custom": pairs(ints(pad)) or zeros}.get(pad_type, pad_type)
+    return Geometry(ints(strides) or ones, ints(dilations) or ones, pads, int(groups))
 
 
-def _biased(result: Array, bias: Array | None) -> Array:
-    return result if bias is None else result + along(bias, 1, result.ndim)
+op("conv")(lambda x, weight, bias=None, **rest: convolve(x, weight, bias, _geometry(x, **rest)))
+op("conv_transpose")(
+    lambda x, weight, bias=None, output_shape=(), **rest: convolve_transposed(
+        x, weight, bias, _geometry(x, **rest), ints(output_shape)[2:]
+    )
+)
 
 
-@float_op()
-def conv(
-    x: Array,
-    weight: Array,
-    bias: Array | None = None,
-    strides: ArrayLike = (),
-    pad_type: str = "valid",
-    pad: ArrayLike = (),
-    dilations: ArrayLike = (),
-    groups: int = 1,
-) -> Array:
-    geometry = _geometry(x, strides, dilations, pad_type, pad)
-    return _biased(convolve(x, weight, *geometry, int(groups)), bias)
+@load_check("conv")
+def _check_conv(call: Call) -> None:
+    dilated, strided, grouped = (
+        max(ints(call.value(key, ())), default=1) > 1 for key in ("dilations", "strides", "groups")
+    )
+    if not call.operand("weight").constant:
+        rules.CONSTANT_OPERANDS.require(not dilated, "a dilated weight is computed at run time")
+        risks.CONV_WEIGHT_INPUT.note()
+    risks.GROUPED_DILATED_CONV.note(len(call.shape("x")) == 3 and dilated and strided and grouped)
 
 
-@float_op()
-def conv_transpose(
-    x: Array,
-    weight: Array,
-    bias: Array | None = None,
-    strides: ArrayLike = (),
-    pad_type: str = "valid",
-    pad: ArrayLike = (),
-    dilations: ArrayLike = (),
-    groups: int = 1,
-    output_shape: ArrayLike = (),
-) -> Array:
-    geometry = _geometry(x, strides, dilations, pad_type, pad)
-    sizes = ints(output_shape)[2:]
-    return _biased(convolve_transposed(x, weight, *geometry, int(groups), sizes), bias)
+@load_check("linear")
+def _check_linear(call: Call) -> None:
+    rules.INT32_LINEAR.require(call.operand("x").type.dtype != "int32", "x is int32")
 
 
-@op(arithmetic=True, types=NUMBER)
+@arithmetic_op()
 def linear(x: Array, weight: Array, bias: ArrayLike = 0) -> Array:
-    return np.asarray(x @ weight.T + bias)
+    return np.asarray(products.matmul(x, weight.T) + bias)
 
 
-@op(arithmetic=True, types=NUMBER)
+@load_check("matmul")
+def _check_matmul(call: Call) -> None:
+    x, y = call.operand("x"), call.operand("y")
+    rules.OPERAND_TYPES.require(
+        x.type.dtype == y.type.dtype or x.constant != y.constant,
+        f"it mixes {x.type.dtype} and {y.type.dtype}, and not just one is a constant",
+    )
+    risks.INT32_MATMUL.note((y if x.constant else x).type.dtype == "int32")
+
+
+@arithmetic_op()
 def matmul(x: Array, y: Array, transpose_x: bool = False, transpose_y: bool = False) -> Array:
-    x = x.swapaxes(-1, -2) if transpose_x and x.ndim > 1 else x
-    y = y.swapaxes(-1, -2) if transpose_y and y.ndim > 1 else y
-    return np.asarray(x @ y)
+    require(x.ndim > transpose_x and y.ndim > transpose_y, "it transposes a vector")
+    return products.matmul(
+        x.swapaxes(-1, -2) if transpose_x else x, y.swapaxes(-1, -2) if transpose_y else y
+    )
 
 
-@op(arithmetic=True, alike=("values",))
+@load_check("einsum")
+def _check_einsum(call: Call) -> None:
+    equation = str(call.value("equation")).replace(" ", "")
+    rules.OPERAND_VALUES.require(_EINSUM.fullmatch(equation), f"the equation is {equation}")
+    shapes, rank = [value.type.shape for value in call.inputs["values"]], equation.index(",")
+    require(list(map(len, shapes)) == [rank, rank], f"the shapes {shapes} for {equation}")
+    risks.FLEXIBLE_EINSUM.note(any(None in shape for shape in shapes))
+
+
+@arithmetic_op()
 def einsum(values: list[Array], equation: str) -> Array:
-    return np.asarray(np.einsum(equation, *values))
+    """Each of its two equations is a matrix product, with the axis -2 as a batch."""
+    x, y = (value.swapaxes(-2, -3) for value in values)
+    return products.matmul(x, y).swapaxes(-2, -3)

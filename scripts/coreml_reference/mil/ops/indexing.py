@@ -5,27 +5,24 @@ an undefined result without. Undefined is NaN here, or an integer type's lowest 
 comparison with the right answer can pass.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coreml_reference import rules
-from coreml_reference.arrays import Array, Index
+from coreml_reference import risks, rules
+from coreml_reference.arrays import Array
 from coreml_reference.kernels import indexing
-from coreml_reference.mil.registry import NUMBER, op
-
-_GATHERED = (*NUMBER, "int8", "uint8", "int16", "uint16")
+from coreml_reference.kernels.shapes import axis_of
+from coreml_reference.mil.registry import Call, arithmetic_op, load_check, op
 
 
 def _strays(indices: Array, sizes: ArrayLike, opset: int, validate: bool) -> Array:
     """Where an index gives an undefined result."""
-    rules.OPERAND_TYPES.require(indices.dtype.kind in "iu", f"indices are {indices.dtype}")
     strays = np.asarray(((indices < 0) | (indices >= np.asarray(sizes))) & (opset >= 17))
-    rules.INDEX_RANGE.require(
-        not (validate and strays.any()), f"an index is outside size {sizes!s}"
-    )
+    if strays.any():
+        rules.INDEX_RANGE.require(not validate, f"an index is outside size {sizes!s}")
+        risks.UNDEFINED_INDEX.note()
     return strays
 
 
@@ -37,7 +34,7 @@ def _redirected(
     x: Array, indices: Array, axes: list[int], opset: int, validate: bool
 ) -> tuple[Array, Array]:
     """Stray indices, pointed at an undefined element that is added to the end of each axis."""
-    sizes = np.squeeze([x.shape[axis] for axis in axes])
+    sizes = np.squeeze([x.shape[axis_of(axis, x.ndim)] for axis in axes])
     strays = _strays(indices, sizes, opset, validate)
     if not strays.any():
         return x, indices
@@ -46,7 +43,12 @@ def _redirected(
     return np.pad(x, widths, constant_values=_undefined(x)), np.where(strays, sizes, indices)
 
 
-@op(types=_GATHERED)
+@load_check("gather")
+def _check_gather(call: Call) -> None:
+    risks.GATHER_VALIDATION.note(call.opset >= 17 and "validate_indices" not in call.inputs)
+
+
+@op()
 def gather(
     x: Array,
     indices: Array,
@@ -59,7 +61,7 @@ def gather(
     return indexing.gather(x, indices, int(axis), int(batch_dims))
 
 
-@op(types=_GATHERED)
+@op()
 def gather_along_axis(
     x: Array, indices: Array, opset: int, axis: int = 0, validate_indices: bool = False
 ) -> Array:
@@ -67,17 +69,24 @@ def gather_along_axis(
     return x[indexing.along_axis(x, indices, int(axis))]
 
 
-@op(types=_GATHERED)
+@op()
 def gather_nd(
     x: Array, indices: Array, opset: int, batch_dims: int = 0, validate_indices: bool = False
 ) -> Array:
-    axes = list(range(batch_dims, batch_dims + indices.shape[-1]))
+    axes = indexing.coordinate_axes(x, indices, int(batch_dims))
     x, indices = _redirected(x, indices, axes, opset, validate_indices)
     return x[indexing.by_coordinates(x, indices, int(batch_dims))]
 
 
+_SELECTORS = {
+    "scatter": indexing.on_axis,
+    "scatter_along_axis": indexing.along_axis,
+    "scatter_nd": indexing.by_coordinates,
+}
+
+
 def _scatter(
-    select: Callable[[Array, Array, int], Index],
+    name: str,
     data: Array,
     indices: Array,
     updates: Array,
@@ -86,18 +95,17 @@ def _scatter(
     mode: str = "add",
     validate_indices: bool = False,
 ) -> Array:
-    by_coordinates = select is indexing.by_coordinates
-    sizes = data.shape[: indices.shape[-1]] if by_coordinates else data.shape[axis]
+    axes = indexing.coordinate_axes(data, indices, 0) if name == "scatter_nd" else [int(axis)]
+    sizes = np.squeeze([data.shape[axis_of(at, data.ndim)] for at in axes])
+    if validate_indices and opset >= 18 and np.any(indices < 0) and np.all(indices < sizes):
+        risks.SCATTER_VALIDATION.note()
+        validate_indices = False
     if _strays(indices, sizes, opset, validate_indices).any():
         return np.full_like(data, _undefined(data))
-    return indexing.scatter(data, select(data, indices, int(axis)), updates, mode)
+    return indexing.scatter(data, _SELECTORS[name](data, indices, int(axis)), updates, mode)
 
 
-for _name, _select in {
-    "scatter": indexing.on_axis,
-    "scatter_along_axis": indexing.along_axis,
-    "scatter_nd": indexing.by_coordinates,
-}.items():
-    op(_name, arithmetic=True, types=NUMBER, alike=("data", "updates"))(partial(_scatter, _select))
+for _name in _SELECTORS:
+    arithmetic_op(_name)(partial(_scatter, _name))
 
 op("non_zero")(lambda x: np.argwhere(x).astype(np.int32))

@@ -2,27 +2,23 @@
 
 import numpy as np
 
+from coreml_reference import risks, rules
 from coreml_reference.arrays import Array
 from coreml_reference.errors import UnsupportedOp
 from coreml_reference.kernels import recurrent
-from coreml_reference.kernels.elementwise import sigmoid
+from coreml_reference.kernels.layout import concat
 from coreml_reference.kernels.recurrent import Activation, Weights
-from coreml_reference.mil.registry import float_op
-
-_ACTIVATIONS: dict[str, Activation] = {
-    "sigmoid": sigmoid,
-    "tanh": np.tanh,
-    "relu": lambda x: np.maximum(x, 0),
-}
+from coreml_reference.kernels.shapes import require
+from coreml_reference.mil.registry import arithmetic_op
 
 
 def _activation(name: str) -> Activation:
-    if name.lower() not in _ACTIVATIONS:
+    if name.lower() not in recurrent.ACTIVATIONS:
         raise UnsupportedOp(f"recurrent activation {name}")
-    return _ACTIVATIONS[name.lower()]
+    return recurrent.ACTIVATIONS[name.lower()]
 
 
-@float_op()
+@arithmetic_op()
 def rnn(
     x: Array,
     initial_h: Array,
@@ -38,7 +34,36 @@ def rnn(
     return [states if output_sequence else states[-1:], states[-1]]
 
 
-@float_op()
+@arithmetic_op()
+def gru(
+    x: Array,
+    initial_h: Array,
+    weight_ih: Array,
+    weight_hh: Array,
+    bias: Array | float = 0.0,
+    direction: str = "forward",
+    output_sequence: bool = False,
+    recurrent_activation: str = "sigmoid",
+    activation: str = "tanh",
+    reset_after: bool = False,
+    input_bias: Array | float = 0.0,
+) -> list[Array]:
+    risks.GRU_RESET_AFTER.note(reset_after)
+    require(
+        {np.shape(bias), np.shape(input_bias)} <= {(), weight_hh.shape[:1]}, "a bias does not fit"
+    )
+    states = recurrent.gru(
+        x,
+        initial_h,
+        Weights(weight_ih, weight_hh, input_bias if reset_after else bias + input_bias),
+        [_activation(recurrent_activation), _activation(activation)],
+        direction == "reverse",
+        bias if reset_after else None,
+    )
+    return [states if output_sequence else states[-1:], states[-1]]
+
+
+@arithmetic_op()
 def lstm(
     x: Array,
     initial_h: Array,
@@ -68,10 +93,10 @@ def lstm(
     h = states[-1]
     if direction == "bidirectional":
         if weight_ih_back is None or weight_hh_back is None:
-            raise ValueError("a bidirectional lstm needs backward weights")
+            raise rules.DEFINED_NAMES.broken("a bidirectional lstm has no backward weights")
         start = initial_h[:, size:], initial_c[:, size:]
         weights = Weights(weight_ih_back, weight_hh_back, bias_back)
         back, back_c = recurrent.lstm(x, *start, weights, activations, peephole_back, clip, True)
-        states = np.concatenate([states, back[::-1]], -1)
+        states = concat([states, back[::-1]], -1)
         h, c = np.hstack([h, back[-1]]), np.hstack([c, back_c])
     return [states if output_sequence else h[None], h, c]

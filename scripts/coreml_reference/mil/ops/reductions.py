@@ -1,20 +1,24 @@
 """Reductions, scans and sorts."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from coreml_reference import risks
 from coreml_reference.arrays import Array, ints
 from coreml_reference.kernels import reductions
-from coreml_reference.mil.registry import NUMBER, op
+from coreml_reference.kernels.elementwise import note_large_integers
+from coreml_reference.mil.registry import arithmetic_op, op
 
 
-def _reduce(
-    function: Callable[..., Array], x: Array, axes: ArrayLike | None = None, keep_dims: bool = False
-) -> Array:
-    return function(x, axis=None if axes is None else ints(axes), keepdims=bool(keep_dims))
+def _reduce(name: str, x: Array, axes: ArrayLike | None = None, keep_dims: bool = False) -> Array:
+    wide = x.astype(np.float32) if x.dtype == np.float16 else x
+    result = reductions.reduce(name, wide, None if axes is None else ints(axes), bool(keep_dims))
+    if name == "log_sum_exp" and x.dtype.kind == "f":
+        risks.LOG_SUM_EXP_OVERFLOW.note(np.any(result > np.log(float(np.finfo(x.dtype).max))))
+    note_large_integers(result, x)
+    return result.astype(x.dtype, copy=False)
 
 
 def _arg_extreme(
@@ -24,18 +28,19 @@ def _arg_extreme(
     return found.astype(output_dtype)
 
 
-for _name, _function in reductions.REDUCTIONS.items():
-    op(f"reduce_{_name}", arithmetic=True, types=NUMBER)(partial(_reduce, _function))
-op("reduce_argmax", types=NUMBER)(partial(_arg_extreme, True))
-op("reduce_argmin", types=NUMBER)(partial(_arg_extreme, False))
+for _name in reductions.REDUCTIONS:
+    op(f"reduce_{_name}")(partial(_reduce, _name))
+op("reduce_argmax")(partial(_arg_extreme, True))
+op("reduce_argmin")(partial(_arg_extreme, False))
 
 
-@op(arithmetic=True, types=NUMBER)
+@arithmetic_op()
 def cumsum(x: Array, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Array:
-    return reductions.cumsum(x, int(axis), exclusive=exclusive, reverse=reverse)
+    sums = reductions.cumsum(x, int(axis), exclusive=exclusive, reverse=reverse)
+    return note_large_integers(sums, x)
 
 
-@op(types=NUMBER)
+@op()
 def argsort(x: Array, axis: int = -1, ascending: bool = False) -> Array:
     return reductions.argsort(x, int(axis), ascending=ascending)
 

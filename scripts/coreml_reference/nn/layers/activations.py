@@ -7,12 +7,15 @@ import numpy as np
 from coreml_reference import rules
 from coreml_reference.arrays import Array, Message
 from coreml_reference.kernels.elementwise import elu, gelu, leaky_relu, sigmoid, softplus
-from coreml_reference.nn.parameters import choice, weights
+from coreml_reference.kernels.shapes import per_channel
+from coreml_reference.nn.parameters import choice
 from coreml_reference.nn.registry import layer
+from coreml_reference.nn.weights import weights
 
 
-def _channels(stored: Message) -> Array:
-    return weights(stored, -1, 1, 1)
+def _channels(p: Message, name: str, x: Array) -> Array:
+    rules.LAYER_RANK.require(x.ndim >= 3, f"rank {x.ndim}, not 3 or more")
+    return per_channel(weights(p)[name], x, -3)
 
 
 _ACTIVATIONS: dict[str, Callable[[Message, Array], Array]] = {
@@ -20,7 +23,6 @@ _ACTIVATIONS: dict[str, Callable[[Message, Array], Array]] = {
     "ReLU": lambda p, x: np.maximum(x, 0),
     "leakyReLU": lambda p, x: leaky_relu(x, p.alpha),
     "thresholdedReLU": lambda p, x: np.where(x >= p.alpha, x, 0),
-    "PReLU": lambda p, x: leaky_relu(x, _channels(p.alpha)),
     "tanh": lambda p, x: np.tanh(x),
     "scaledTanh": lambda p, x: p.alpha * np.tanh(p.beta * x),
     "sigmoid": lambda p, x: sigmoid(x),
@@ -28,16 +30,18 @@ _ACTIVATIONS: dict[str, Callable[[Message, Array], Array]] = {
     "ELU": lambda p, x: elu(x, p.alpha),
     "softsign": lambda p, x: x / (1 + np.abs(x)),
     "softplus": lambda p, x: softplus(x),
-    "parametricSoftplus": lambda p, x: _channels(p.alpha) * softplus(_channels(p.beta) * x),
 }
 
 
 @layer("activation")
 def activate(p: Message, x: Array) -> Array:
     kind = p.WhichOneof("NonlinearityType")
-    rules.LAYER_PARAMETERS.require(kind, "the activation is not set")
+    if kind == "PReLU":
+        return leaky_relu(x, _channels(p, "alpha", x))
+    if kind == "parametricSoftplus":
+        return np.asarray(_channels(p, "alpha", x) * softplus(_channels(p, "beta", x) * x))
     return _ACTIVATIONS[kind](getattr(p, kind), x)
 
 
-layer("gelu")(lambda p, x: gelu(x, choice(p, "mode")))
+layer("gelu")(lambda p, x: gelu(x, choice(p, "mode").lower()))
 layer("clampedReLU")(lambda p, x: np.minimum(leaky_relu(x, p.alpha), p.beta))

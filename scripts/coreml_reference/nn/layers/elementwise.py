@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from coreml_reference.arrays import Array, Message
-from coreml_reference.kernels.elementwise import erf, mod
-from coreml_reference.nn.parameters import choice, weights
+from coreml_reference.kernels.elementwise import elementwise, erf
+from coreml_reference.nn.parameters import choice, epsilon
 from coreml_reference.nn.registry import layer
+from coreml_reference.nn.weights import weights
 
 _Function = Callable[..., Any]
 _PLAIN: dict[str, _Function] = {
@@ -21,7 +22,7 @@ _PLAIN: dict[str, _Function] = {
     "logicalXor": np.logical_xor, "logicalNot": np.logical_not,
     "addBroadcastable": np.add, "subtractBroadcastable": np.subtract,
     "multiplyBroadcastable": np.multiply, "divideBroadcastable": np.divide,
-    "floorDivBroadcastable": np.floor_divide, "modBroadcastable": mod,
+    "floorDivBroadcastable": np.floor_divide, "modBroadcastable": np.fmod,
     "minBroadcastable": np.minimum, "maxBroadcastable": np.maximum,
     "powBroadcastable": np.power, "whereBroadcastable": np.where,
 }  # fmt: skip
@@ -33,22 +34,22 @@ _WITH_ALPHA: dict[str, _Function] = {
 }  # fmt: skip
 _UNARY: dict[str, _Function] = {
     "SQRT": lambda p, x: np.sqrt(x),
-    "RSQRT": lambda p, x: 1 / np.sqrt(x + p.epsilon),
-    "INVERSE": lambda p, x: 1 / (x + p.epsilon),
+    "RSQRT": lambda p, x: 1 / np.sqrt(x + epsilon(p)),
+    "INVERSE": lambda p, x: 1 / (x + epsilon(p)),
     "POWER": lambda p, x: x**p.alpha,
     "EXP": lambda p, x: np.exp(x),
-    "LOG": lambda p, x: np.log(x + p.epsilon),
+    "LOG": lambda p, x: np.log(x + epsilon(p)),
     "ABS": lambda p, x: np.abs(x),
     "THRESHOLD": lambda p, x: np.maximum(x, p.alpha),
 }
 
 
 def _plain(function: _Function, p: Message, *inputs: Array) -> Any:
-    return function(*inputs)
+    return elementwise(function, *inputs)
 
 
 def _with_alpha(function: _Function, p: Message, x: Array, *others: Array) -> Any:
-    return reduce(function, others or [p.alpha], x)
+    return reduce(partial(elementwise, function), others or [p.alpha], x)
 
 
 for _name, _function in _PLAIN.items():
@@ -56,24 +57,15 @@ for _name, _function in _PLAIN.items():
 for _name, _function in _WITH_ALPHA.items():
     layer(_name)(partial(_with_alpha, _function))
 
-layer("max")(lambda p, *inputs: reduce(np.maximum, inputs))
-layer("min")(lambda p, *inputs: reduce(np.minimum, inputs))
-layer("average")(lambda p, *inputs: reduce(np.add, inputs) / len(inputs))
+layer("max")(lambda p, *inputs: reduce(partial(elementwise, np.maximum), inputs))
+layer("min")(lambda p, *inputs: reduce(partial(elementwise, np.minimum), inputs))
+layer("average")(lambda p, *inputs: reduce(partial(elementwise, np.add), inputs) / len(inputs))
 layer("clip")(lambda p, x: np.minimum(np.maximum(x, p.minVal), p.maxVal))
 layer("unary")(lambda p, x: _UNARY[choice(p, "type")](p, (p.scale or 1) * x + p.shift))
+layer("bias")(lambda p, x: elementwise(np.add, x, weights(p)["bias"]))
 
 
-def _per_channel(stored: Message, shape: list[int]) -> Array:
-    """The shape is [1], [C], [1, H, W] or [C, H, W]."""
-    return weights(stored, *[*shape, 1, 1][:3])
-
-
-@layer("bias", min_rank=3)
-def _bias(p: Message, x: Array) -> Array:
-    return np.asarray(x + _per_channel(p.bias, p.shape))
-
-
-@layer("scale", min_rank=3)
-def _scale(p: Message, x: Array) -> Array:
-    scaled: Array = x * _per_channel(p.scale, p.shapeScale)
-    return scaled + _per_channel(p.bias, p.shapeBias) if p.hasBias else scaled
+@layer("scale")
+def _scale(p: Message, x: Array) -> Any:
+    stored = weights(p)
+    return elementwise(np.add, elementwise(np.multiply, x, stored["scale"]), stored.get("bias", 0))

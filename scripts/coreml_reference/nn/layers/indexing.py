@@ -10,8 +10,10 @@ from coreml_reference.kernels.indexing import (
     on_axis,
     scatter,
 )
-from coreml_reference.nn.parameters import choice, weights
+from coreml_reference.kernels.layout import reshape
+from coreml_reference.nn.parameters import choice
 from coreml_reference.nn.registry import layer
+from coreml_reference.nn.weights import weights
 
 
 def _scatter(p: Message, x: Array, index: Index, updates: Array) -> Array:
@@ -29,8 +31,12 @@ layer("scatterAlongAxis")(
 layer("whereNonZero")(lambda p, x: np.argwhere(x))
 
 
-@layer("embeddingND", min_rank=2)
-def _embedding(p: Message, indices: Array) -> Array:
-    table = weights(p.weights, p.embeddingSize, p.vocabSize).T
-    rows = gather(table, indices.squeeze(-1), 0)
-    return rows + weights(p.bias) if p.hasBias else rows
+def _embed(p: Message, indices: Array, ones: int) -> Array:
+    """The last `ones` axes of `indices` have size 1."""
+    stored = weights(p)
+    rows = gather(stored["weights"].T, reshape(indices, indices.shape[:-ones]), 0)
+    return np.asarray(rows + stored.get("bias", 0))
+
+
+layer("embeddingND")(lambda p, indices: _embed(p, indices, 1))
+layer("embedding")(lambda p, indices: _embed(p, indices, 3)[..., None, None])

@@ -4,18 +4,12 @@ from coreml_reference import rules
 from coreml_reference.arrays import Array, Message, ints, pairs
 from coreml_reference.kernels import layout, padding
 from coreml_reference.nn.parameters import borders
-from coreml_reference.nn.registry import layer, load_check
+from coreml_reference.nn.registry import layer
 
 _MODES = {"constant": "constant", "reflection": "reflect", "replication": "replicate"}
 
 
-@load_check("padding")
-def _check_padding(p: Message) -> None:
-    rules.LAYER_PARAMETERS.require(p.WhichOneof("PaddingType"), "the padding type is not set")
-    borders(p.paddingAmounts)
-
-
-@layer("padding", min_rank=2)
+@layer("padding")
 def _padding(p: Message, x: Array) -> Array:
     mode = _MODES[p.WhichOneof("PaddingType")]
     return padding.pad(x, borders(p.paddingAmounts), mode, p.constant.value)
@@ -35,7 +29,7 @@ def _constant_pad(p: Message, x: Array, amounts: Array | None = None) -> Array:
     return padding.pad(x, pads, "constant", p.value)
 
 
-@layer("crop", min_rank=3)
+@layer("crop")
 def _crop(p: Message, x: Array, like: Array | None = None) -> Array:
     if like is None:
         return layout.crop(x, borders(p.cropAmounts))

@@ -5,7 +5,7 @@ from coreml_reference.arrays import Array, Message, Pads
 from coreml_reference.kernels.pooling import Kind, ceil_mode_pads, pool
 from coreml_reference.kernels.windows import same_pads
 from coreml_reference.nn.parameters import borders, choice, volume, volume_pads
-from coreml_reference.nn.registry import layer, load_check
+from coreml_reference.nn.registry import layer
 
 _KINDS: dict[str, Kind] = {"MAX": "max", "AVERAGE": "average", "L2": "l2"}
 
@@ -14,14 +14,7 @@ def _whole(p: Message, x: Array, rank: int) -> Array:
     return pool(x, _KINDS[choice(p, "type")], x.shape[-rank:], [1] * rank, [(0, 0)] * rank)
 
 
-@load_check("pooling")
-def _check_pooling(p: Message) -> None:
-    rules.LAYER_PARAMETERS.require(
-        p.WhichOneof("PoolingPaddingType"), "the padding type is not set"
-    )
-
-
-@layer("pooling", min_rank=4)
+@layer("pooling")
 def _pooling(p: Message, x: Array) -> Array:
     # The converter writes a kernel and strides of 0 here.
     if p.globalPooling:
@@ -41,17 +34,7 @@ def _pooling(p: Message, x: Array) -> Array:
     return pool(x, kind, kernel, strides, pads, exclude_padding=p.avgPoolExcludePadding)
 
 
-@load_check("pooling3d")
-def _check_pooling3d(p: Message) -> None:
-    volume(p, "kernel")
-    volume(p, "stride")
-    rules.LAYER_PARAMETERS.require(
-        not any(map(any, volume_pads(p))) or choice(p, "paddingType") == "CUSTOM",
-        "it has amounts, but its padding is not CUSTOM",
-    )
-
-
-@layer("pooling3d", min_rank=5)
+@layer("pooling3d")
 def _pooling3d(p: Message, x: Array) -> Array:
     kernel, strides, pads = volume(p, "kernel"), volume(p, "stride"), volume_pads(p)
     if choice(p, "paddingType") == "SAME":
@@ -60,4 +43,4 @@ def _pooling3d(p: Message, x: Array) -> Array:
     return pool(x, kind, kernel, strides, pads, exclude_padding=p.countExcludePadding)
 
 
-layer("globalPooling3d", min_rank=5)(lambda p, x: _whole(p, x, 3))
+layer("globalPooling3d")(lambda p, x: _whole(p, x, 3))

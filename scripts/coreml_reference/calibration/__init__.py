@@ -1,0 +1,1 @@
+"""Hold the reference against upstream's own tests, which Apple runs on Core ML."""

@@ -1,0 +1,46 @@
+"""Where Core ML and the reference differ, when both are in use."""
+
+from typing import Any
+
+import numpy as np
+
+from coreml_reference import ModelRefused
+from coreml_reference.testing.tolerance import fp16_tolerance
+
+
+def over_refusal(ours: Any, error: RuntimeError) -> list[str]:
+    """`ours` is the reference's answer or its error, or None if it is not in use."""
+    if ours is None or isinstance(ours, Exception):
+        return []
+    return [f"only Core ML refuses the model: {error}"]
+
+
+def over_outputs(apple: dict[str, Any], ours: Any) -> list[str]:
+    if isinstance(ours, ModelRefused):
+        return [f"only the reference refuses the model: {ours}"]
+    if not isinstance(ours, dict):
+        return []
+    if apple.keys() != ours.keys():
+        return [f"Core ML gives the outputs {sorted(apple)}, the reference {sorted(ours)}"]
+    found = ((name, _difference(_array(apple[name]), _array(ours[name]))) for name in apple)
+    return [f"{name}: {difference}" for name, difference in found if difference]
+
+
+def _array(output: Any) -> Any:
+    """Also of an image, a label, or a classifier's dictionary."""
+    return np.asarray(
+        [output[key] for key in sorted(output)] if isinstance(output, dict) else output
+    )
+
+
+def _difference(theirs: Any, mine: Any) -> str | None:
+    if theirs.dtype.kind == "U":
+        return None if theirs == mine else f"Core ML gives {theirs}, the reference {mine}"
+    if (theirs.shape, theirs.dtype) != (mine.shape, mine.dtype):
+        return (
+            f"Core ML gives {theirs.dtype}{list(theirs.shape)}, "
+            f"the reference {mine.dtype}{list(mine.shape)}"
+        )
+    if np.isclose(mine, theirs, 0, fp16_tolerance(theirs, 0.0), equal_nan=True).all():
+        return None
+    return f"the values differ by up to {np.abs(np.subtract(theirs, mine, dtype=float)).max():.3g}"

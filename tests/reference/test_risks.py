@@ -1,0 +1,261 @@
+"""Every risk shows on a model of its pattern, and not on the nearest model outside it."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from coreml_reference import load, risks
+from coreml_reference.cli import main
+from saved_models import (
+    Name,
+    X,
+    borders,
+    floats,
+    function,
+    layer,
+    layers,
+    one_op,
+    op,
+    padding,
+    program,
+    save,
+    stored,
+)  # fmt: skip
+
+RISKS = {risk.name for risk in vars(risks).values() if isinstance(risk, risks.Risk)}
+ROW, IMAGE, ONE = floats(1, 3), floats(1, 1, 8, 8), np.int32([1])
+
+
+def mil(kind, x, *options, **inputs):
+    return x, one_op(kind, x, *options, **inputs)
+
+
+def net(x, *chain):
+    return x, layers(x, *chain)
+
+
+def dynamic_pad(x):
+    amounts = op("identity", (np.int32, [2 * x.ndim]), "n", x=[1, 0] * x.ndim)
+    padded = op("pad", (x.dtype, [None] * x.ndim), x=X, pad=Name("n"))
+    return x, lambda path: program(path, {"x": x}, amounts, padded)
+
+
+def narrowed(value, dtype):
+    x = value * ONE
+    return x, lambda path: program(
+        path, {"x": x}, op("cast", (dtype, [1]), x=X, dtype=dtype), ios=17
+    )
+
+
+def with_feature(x, dtype, declared):
+    """The program takes `dtype`, and its description says `declared`."""
+
+    def write(path):
+        taken = {"x": x.astype(dtype).reshape(1, 1, *x.shape) if "imageType" in declared else x}
+        description, body = function(
+            taken, op("cast", taken["x"].astype(np.float32), x=X, dtype="fp32"), ios=17
+        )
+        description["input"][0]["type"] = declared
+        spec = {"description": description, "mlProgram": {"functions": {"main": body}}}
+        return save(path, spec | {"specificationVersion": 10})
+
+    return x, write
+
+
+def array_of(dtype):
+    declared = {"multiArrayType": {"shape": [1], "dataType": dtype.upper()}}
+    return with_feature(ONE.astype(dtype), dtype, declared)
+
+
+def gray(dtype):
+    image = {"imageType": {"width": 1, "height": 1, "colorSpace": "GRAYSCALE"}}
+    return with_feature(np.uint8([[1]]), dtype, image)
+
+
+def average(kernel):
+    window = {"kernel_sizes": [kernel] * 2, "strides": [4, 4], "pad": [3] * 4}
+    return mil("avg_pool", IMAGE, pad_type="custom", **window)
+
+
+def average_layer(kernel):
+    valid = {"paddingAmounts": borders((3, 3), (3, 3))}
+    window = {"kernelSize": [kernel] * 2, "stride": [4, 4], "valid": valid}
+    return net(IMAGE, ("pooling", {"type": "AVERAGE", **window}))
+
+
+def sliced(x=ROW, flexible=False, **bounds):
+    return mil("slice_by_index", x, 15, flexible, **{"begin": [0, 0], "end": [1, 2]} | bounds)
+
+
+def product(weights=None):
+    weights = weights or stored(floats(3, 3))
+    return "innerProduct", {"inputChannels": 3, "outputChannels": 3, "weights": weights}
+
+
+def product_sliced(start):
+    columns = {"axis": "WIDTH_AXIS", "startIndex": start, "endIndex": 3, "stride": 1}
+    return net(ROW, product(), ("slice", columns))
+
+
+def quantized(bits):
+    linear = {"numberOfBits": bits, "linearQuantization": {"scale": [1], "bias": [0]}}
+    return net(ROW, product({"rawValue": "AAAAAAAA", "quantization": linear}))
+
+
+def joined_scalar(*chain):
+    return net(floats(1), ("squeeze", {"axes": [0]}), *chain)
+
+
+def scattered(ios, index):
+    bound = {"data": X, "indices": [index], "updates": ROW, "validate_indices": ios > 17}
+    return mil("scatter", ROW, ios, takes_x=False, **bound)
+
+
+def ranged(step):
+    return mil("range_1d", floats(1), takes_x=False, start=0.0, end=10 * step, step=step)
+
+
+def normalised(epsilon):
+    weights = dict.fromkeys(["gamma", "beta", "mean", "variance"], stored(1))
+    return net(IMAGE, ("batchnorm", {"channels": 1, "epsilon": epsilon, **weights}))
+
+
+def grouped(dilation):
+    geometry = {"strides": [2], "groups": 2, "dilations": [dilation]}
+    return mil("conv", floats(1, 2, 5), weight=floats(2, 1, 2), **geometry)
+
+
+def batch_norm(rank):
+    one = np.float16([1])
+    return mil("batch_norm", np.ones([1] * rank, np.float16), mean=one, variance=one)
+
+
+def gru(reset_after):
+    x, weight = floats(1, 1, 1), floats(3, 1)
+    cell = op(
+        "gru", x, x=X, initial_h=x[0], weight_ih=weight, weight_hh=weight, reset_after=reset_after
+    )
+    cell["outputs"] += op("", x[0], "h")["outputs"]
+    return x, lambda path: program(path, {"x": x}, cell, ios=18)
+
+
+def attention(flexible):
+    inputs = dict.fromkeys(["query", "key", "value", "attn_mask"], X)
+    return mil(
+        "scaled_dot_product_attention", floats(1, 2, 2), 18, flexible, takes_x=False, **inputs
+    )
+
+
+def einsum(flexible):
+    inputs = {"values": (X, X), "equation": "chw,whr->chr"}
+    return mil("einsum", floats(2, 2, 2), 15, flexible, takes_x=False, **inputs)
+
+
+def loops(depth):
+    inner = layer("copy", {}, ["x"], ["y"])
+    for _ in range(depth):
+        inner = layer("loop", {"maxLoopIterations": 1, "bodyNetwork": {"layers": [inner]}}, [], [])
+    return net(ROW, inner)
+
+
+EXPAND = ("expandDims", {"axes": [0]})
+# (the risk, a model that has it, one like it that has none)
+CASES = [
+    ("pad-size", *(mil("pad", ROW, pad=[n, 0], mode="reflect") for n in (3, 2))),
+    ("pad-size", *(net(ROW, padding("replication", (0, 0), (0, n))) for n in (4, 3))),
+    ("pad-dynamic", dynamic_pad(ROW), dynamic_pad(ROW[0])),
+    ("avg-pool-7-4-3", average(7), average(6)),
+    ("avg-pool-7-4-3", average_layer(7), average_layer(6)),
+    ("pool-same-lower", *(
+        mil("max_pool", x, 16, kernel_sizes=[2] * (x.ndim - 2), pad_type="same_lower")
+        for x in (IMAGE[0], IMAGE)
+    )),
+    ("large-integers", *(mil("add", 2**24 * ONE, y=n) for n in (1, -1))),
+    ("large-integers", mil("sub", 2**25 * ONE, y=2**25), mil("minimum", ONE, y=2**31 - 1)),
+    ("large-integers", mil("reduce_sum", 2**25 * ONE, rank=0), mil("reverse", 2**25 * ONE)),
+    ("large-integers", *(net(n * ONE, ("copy", {})) for n in (2**24 + 1, 2**24))),
+    ("narrow-cast", narrowed(32768, "int16"), narrowed(32767, "int16")),
+    ("narrow-cast", narrowed(-12, "uint16"), narrowed(40000, "uint16")),
+    ("int32-matmul", *(mil("matmul", floats(2, 2).astype(t), y=X) for t in (np.int32, np.float32))),
+    ("int8-features", array_of("int8"), array_of("int32")),
+    ("uint8-image", gray("uint8"), gray("float32")),
+    # A slice that is merely slow on the Neural Engine is no risk.
+    ("empty-slice", sliced(begin=[0, 2]), sliced()),
+    ("empty-concat", *(
+        mil("concat", x, takes_x=False, values=(X, x[:0]), axis=0) for x in (ROW, ROW[0])
+    )),
+    ("slice-zero-bound", sliced(flexible="from 0"), sliced(flexible=True)),
+    ("slice-backwards", *(
+        sliced(x, begin=[-1, 0], end=[-2, 2], stride=[-1, 1]) for x in (ROW, floats(2, 3))
+    )),
+    ("slice-after-inner-product", product_sliced(1), product_sliced(0)),
+    ("scalar-update", *(
+        mil("slice_update", ROW[0], 18, update=new, begin=[0], end=[1]) for new in (5.0, [5.0])
+    )),
+    ("squeeze-size", mil("squeeze", ROW, axes=[1]), mil("squeeze", ROW, rank=1, axes=[0])),
+    ("squeeze-size", *(net(ROW, ("squeeze", {"axes": [axis]})) for axis in (1, 0))),
+    ("expanded-scalar",
+        joined_scalar(EXPAND, ("concatND", {}, "layer2", "x")),
+        joined_scalar(("concatND", {}, "layer1", "x"))),
+    ("undefined-index", scattered(17, -1), scattered(17, 0)),
+    ("scatter-validation undefined-index", scattered(18, -1), scattered(18, 0)),
+    ("gather-validation", *(mil("gather", ROW, ios, indices=[0]) for ios in (17, 16))),
+    ("softplus-overflow", *(mil("softplus", np.float16([n])) for n in (11, 10))),
+    ("log-sum-exp-overflow", *(
+        mil("reduce_log_sum_exp", np.full(32, n, np.float16), rank=0) for n in (7.7, 7.5)
+    )),
+    ("range-step", ranged(1e-6), ranged(1e-5)),
+    ("tiny-epsilon", normalised(1e-10), normalised(1e-5)),
+    ("low-bit-inner-product", quantized(3), quantized(4)),
+    ("grouped-dilated-conv", grouped(2), grouped(1)),
+    ("conv-weight-input", *(mil("conv", IMAGE, weight=weight) for weight in (X, IMAGE))),
+    ("batch-norm-3d", batch_norm(5), batch_norm(4)),
+    ("prelu-rank", *(mil("prelu", floats(1, 2, 2), alpha=[0.5, n]) for n in (0.25, 0.5))),
+    ("gru-reset-after", gru(True), gru(False)),
+    ("flexible-mask", attention(True), attention(False)),
+    ("flexible-einsum", einsum(True), einsum(False)),
+    ("resize-inherited", *(
+        mil("resize", ROW, 17, shape=[n], resized_dims=np.uint32(1)) for n in (0, 2)
+    )),
+    ("fractional-nearest", *(
+        mil("upsample_nearest_neighbor", IMAGE, scale_factor_height=n) for n in (1.5, 2.0)
+    )),
+    ("nested-loops", loops(2), loops(1)),
+]  # fmt: skip
+
+
+def found(path, case):
+    x, write = case
+    model = load(write(path))
+    model.predict({"x": x})
+    return [re.fullmatch(r".+ \[([\w-]+): .+\]", risk)[1] for risk in model.risks]
+
+
+@pytest.mark.parametrize(("names", "risky", "ordinary"), CASES, ids=[case[0] for case in CASES])
+def test_a_risk_is_as_narrow_as_its_source(path, names, risky, ordinary):
+    assert sorted(found(path, risky)) == names.split()
+    assert found(path, ordinary) == []
+
+
+def test_every_risk_is_tested_and_in_the_manual():
+    assert {name for case in CASES for name in case[0].split()} == RISKS
+    manual = (Path(__file__).parents[2] / "docs/reference-rules.md").read_text()
+    assert (
+        set(
+            re.findall(
+                r"^\| `([\w-]+)`",
+                manual.partition("## Risks")[2].partition("\n## ")[0],
+                re.MULTILINE,
+            )
+        )
+        == RISKS
+    )
+
+
+def test_check_prints_a_risk_and_still_passes(path, capsys):
+    assert main(["check", str(average(7)[1](path))]) == 0
+    verdict, risk = capsys.readouterr().out.splitlines()
+    assert "breaks no known Core ML rule" in verdict
+    assert risk == f"risk: {risks.AVG_POOL_7_4_3}"
