@@ -1,6 +1,7 @@
 """What the verbs that handle trees print."""
 
 import sys
+from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
@@ -20,3 +21,9 @@ def note(line: str) -> None:
 def count(number: int, noun: str) -> str:
     plural = "es" if noun.endswith("ch") else "s"
     return f"{number} {noun}{'' if number == 1 else plural}"
+
+
+def some(names: Sequence[str], shown: int = 3) -> str:
+    """The first few, and how many more there are."""
+    more = len(names) - shown
+    return ", ".join(names[:shown]) + (f" and {count(more, 'other')}" if more > 0 else "")

@@ -1,33 +1,49 @@
 """Results made by hand, for the tests of what judges and renders them."""
 
-from coreml_workspace.ab import results, verdicts
+from dataclasses import replace
 
-PASSED = {"outcome": "passed", "evidence": "reference"}
-FAILED = {"outcome": "failed", "evidence": "reference", "message": "AssertionError: off by 1"}
-SKIPPED = {"outcome": "skipped", "evidence": "none", "message": "not today"}
+from coreml_workspace.ab.results import conclusion, verdicts
+from coreml_workspace.ab.results.cases import CELLS, Attempt, Evidence, Outcome, Trial
+from coreml_workspace.ab.results.document import (
+    Environment,
+    Results,
+    SelectionFacts,
+    TreeFacts,
+    Upstream,
+)
+
+PASSED = Attempt(Outcome.PASSED, Evidence.REFERENCE)
+FAILED = Attempt(Outcome.FAILED, Evidence.REFERENCE, message="AssertionError: off by 1")
+SKIPPED = Attempt(Outcome.SKIPPED, Evidence.NONE, message="not today")
+LACKS_OP = Attempt(Outcome.PASSED, Evidence.CONVERTED, unsupported=("lstm",))
 
 
-def case(name, base=PASSED, patched=PASSED, cell=results.CELLS[0], own=False):
-    test_id = f"coremltools/test/test_ops.py::TestOp::{name}"
-    where = dict(zip(("backend", "precision", "frontend"), cell, strict=True))
-    return verdicts.judge(test_id, where, [base], [patched], {test_id: ["fix"]} if own else {})
+def case(name, main=PASSED, patched=PASSED, cell=CELLS[0], own=False):
+    case_id = f"coremltools/test/test_ops.py::TestOp::{name}"
+    trials = [side if isinstance(side, Trial) else Trial((side,)) for side in (main, patched)]
+    return verdicts.judge(case_id, cell, *trials, {case_id: ["fix"]} if own else {})
 
 
 def full_matrix():
-    return [case(f"test_all[{number}]", cell=cell) for number, cell in enumerate(results.CELLS)]
+    return [case(f"test_all[{number}]", cell=cell) for number, cell in enumerate(CELLS)]
 
 
-def conclude(cases, **selection):
-    tree = {"id": "a" * 40, "imported": ".work/base/coremltools/__init__.py", "cached": False}
-    header = {
-        "pin": {"version": "9.0", "commit": "c" * 40, "source": "sdist", "native": "wheel"},
-        "environment": {"python": "3.11.7", "platform": "linux", "packages": {"torch": "2.13.0"}},
-        "trees": {"base": tree, "patched": tree},
-        "selection": {"targets": ["t"], "keyword": "", "shard": None, "size": len(cases)}
-        | {"whole_tests": True, "whole_matrix": True}
-        | selection,
-        "runtime": "auto",
-        "seconds": 1.0,
-        "rerun": "coreml-workspace test",
-    }
-    return results.conclude(header, cases, [], [])
+def conclude(cases, changed_code=(), **selection):
+    tree = TreeFacts("a" * 40, ".work/base/coremltools/__init__.py")
+    facts = SelectionFacts(["t"], "", None, whole_tests=True, size=len(cases), whole_matrix=True)
+    return conclusion.conclude(
+        Results(
+            Upstream("sdist", "wheel", "wheel-1", "9.0", "c" * 40, "cp311"),
+            Environment("3.11.7", "linux", {"torch": "2.13.0"}, {}, "tool", "sweeps"),
+            started="2026-01-01T00:00:00+00:00",
+            seconds=1.0,
+            runtime="auto",
+            rerun="coreml-workspace test",
+            trees={"main": tree, "patched": tree},
+            selection=replace(facts, **selection),
+            tests=cases,
+            invalid=[],
+            problems=[],
+            changed_code=list(changed_code),
+        )
+    )

@@ -11,6 +11,26 @@ FILES = {
     "coremltools/converters/__init__.py": "",
     "coremltools/converters/mil/__init__.py": "",
     "coremltools/converters/mil/testing_utils.py": "_IS_MACOS = False\n",
+    # Tests call this where upstream's would convert a model and compare its numbers.
+    "coremltools/test/conftest.py": """\
+import pytest
+
+
+@pytest.fixture
+def compare(request):
+    seen = request.config.pluginmanager.get_plugin("coreml-numeric-tests").current
+
+    def compare(actual, expected, atol=0):
+        seen.models.append(f"a model that gives {actual}")
+        if actual == "random":
+            seen.unsupported.add("random_uniform")
+            return
+        seen.runtime = "reference"
+        seen.tolerances.append([atol, 0])
+        assert abs(actual - expected) <= atol
+
+    return compare
+""",
     TESTS: """\
 import pytest
 from coremltools import ops
@@ -52,3 +72,13 @@ def verdicts(sandbox):
 
 def cached(sandbox):
     return [name for name, tree in results(sandbox)["trees"].items() if tree["cached"]]
+
+
+def as_patch_file(sandbox, files):
+    """Someone's change, as a diff. The workspace stays as it was."""
+    sandbox.edit(files)
+    sandbox.git("add", "--all")
+    path = sandbox.root.parent / "theirs.diff"
+    path.write_text(sandbox.git("diff", "--cached"))
+    sandbox.git("reset", "--hard")
+    return path

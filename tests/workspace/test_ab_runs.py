@@ -1,14 +1,15 @@
 """`test`, with real pytest processes on the fake upstream."""
 
 import os
+import select
 import shlex
 import signal
-import time
+import subprocess
 
 import pytest
 
 from ab_sandbox import FILES, commit_fix, results, verdicts, with_test
-from fake_upstream import OPS, TESTS
+from fake_upstream import OPS, TESTS, function
 from sandbox import write
 
 
@@ -43,21 +44,7 @@ def test_a_test_that_the_source_makes_skip_is_lost(ws):
     assert verdicts(ws)["test_zero"] == "lost"
 
 
-def test_a_weakened_upstream_test_is_red_until_it_is_declared(ws):
-    weakened = FILES[TESTS].replace("pad(0) == 0", "pad(0) < 5")
-    ws.commit("Loosen", {TESTS: weakened} | ws.with_result("pad", "x + 1"))
-    assert "`Changes-Test: TestPad::test_zero`" in ws.run("test", status=1)
-    ws.git("commit", "--amend", "-m", "Loosen\n\nChanges-Test: TestPad::test_zero")
-    ws.run("test")
-
-
-def test_declaring_a_skip_does_not_make_it_green(ws):
-    skipped = FILES[TESTS].replace("    def test_zero", "    @pytest.mark.skip\n    def test_zero")
-    ws.commit("Skip\n\nChanges-Test: TestPad::test_zero", {TESTS: skipped})
-    assert "test_zero is skipped or xfailed in every case" in ws.run("test", status=1)
-
-
-@pytest.mark.parametrize("jobs", [2, 4])
+@pytest.mark.parametrize("jobs", [1, 4])
 def test_a_crash_and_a_hang_are_outcomes(ws, jobs):
     fault = "__import__('os')._exit(9) if x == 1 else __import__('time').sleep(60 * (x == 3)) or x"
     ws.edit(ws.with_result("pool", fault))
@@ -66,41 +53,27 @@ def test_a_crash_and_a_hang_are_outcomes(ws, jobs):
     assert outcomes == ["crashed", "passed", "timeout", "passed", "passed"]
 
 
-SLOW_TAIL = """\
-    @pytest.mark.parametrize("x", range(50))
-    def test_many(self, x):
-        assert ops.pad(1) == 2
-        mark = MARKS / str(x)
-        rerun = mark.exists()
-        mark.touch()
-        if rerun:
-            (MARKS / "rerun").touch()
-            if x == CRASH:
-                os._exit(9)
+def test_a_fix_of_a_conversion_error_runs_once(make_sandbox):
+    ws = make_sandbox(FILES | {OPS: function("pad", "x // (x - 1)") + function("pool", "x")})
+    ws.edit(with_test(ws) | ws.with_result("pad", "2 * x"))
+    ws.run("test", "TestPad::test_doubles")
+    (case,) = results(ws)["tests"]
+    assert (case["verdict"], "attempts" in case["base"] | case["patched"]) == ("fixed", False)
 
-    def test_lasts_until_a_rerun(self):
-        while ops.pad(1) == 2 and not (MARKS / "rerun").exists():
-            time.sleep(0.05)
+
+def test_one_job_means_one_case_at_a_time(ws, tmp_path):
+    alone = f"""\
+    @pytest.mark.parametrize("x", range(30))
+    def test_alone(self, x):
+        import os, time
+        os.mkdir({str(tmp_path / "busy")!r})
+        time.sleep(0.02)
+        os.rmdir({str(tmp_path / "busy")!r})
 
 """
-
-
-@pytest.mark.parametrize("crash", [None, 7])
-def test_mains_core_takes_reruns_while_patched_is_busy(ws, tmp_path, crash):
-    (marks := tmp_path / "marks").mkdir()
-    header = f"import os, pathlib, time\nMARKS = pathlib.Path({str(marks)!r})\nCRASH = {crash}\n"
-    tests = header + with_test(ws, SLOW_TAIL)[TESTS]
-    ws.edit({TESTS: tests} | ws.with_result("pad", "2 * x"))
-    ws.run("test", "-j", "2", "--timeout", "60", status=int(crash is not None))
-    assert verdicts(ws)["test_lasts_until_a_rerun"] == "still-passing"
-    attempts = {
-        case["id"].rpartition("::")[2]: case["patched"].get("attempts")
-        for case in results(ws)["tests"]
-        if "test_many" in case["id"]
-    }
-    assert attempts == {
-        f"test_many[x={x}]": ["passed", "crashed" if x == crash else "passed"] for x in range(50)
-    }
+    ws.edit(with_test(ws, alone) | ws.with_result("pad", "+x") | {"coremltools/data.txt": ""})
+    ws.run("test", "TestPad::test_alone", "-j", "1")
+    assert set(verdicts(ws).values()) == {"still-passing"}
 
 
 def test_a_case_that_fails_once_is_flaky_not_regressed(ws, tmp_path):
@@ -114,12 +87,12 @@ def test_a_case_that_fails_once_is_flaky_not_regressed(ws, tmp_path):
     ("edit", "arguments", "reason"),
     [
         ({}, ["-k", "nothing_like_it"], "the selection is empty"),
-        ({}, ["-k", "a and ("], "pytest ended outside any test"),
+        ({}, ["-k", "a and ("], "Wrong expression passed to '-k'"),
         ({}, ["TestPad", "TestPad::test_typo"], "no test matches"),
         ({}, ["--runtime", "both"], "needs Core ML"),
         ({OPS: "raise RuntimeError('broken')"}, [], "could not be collected: RuntimeError: broken"),
-        ({OPS: "import os; os._exit(0)"}, [], "pytest ended outside any test"),
-        ({OPS: "import os; os._exit(0)"}, ["-j", "4"], "a worker died outside any test"),
+        ({OPS: "import os; os._exit(0)"}, [], "a worker died outside any test"),
+        ({"coremltools/models/model.py": ""}, [], "model proxy could not be switched on"),
     ],
 )
 def test_runs_that_prove_nothing_are_invalid(ws, edit, arguments, reason):
@@ -158,9 +131,11 @@ def test_a_sweep_must_pass_although_it_fails_on_main_too(ws):
     assert verdicts(ws)["test_sweep"] == "still-failing"
 
 
-def test_a_syntax_error_in_a_test_gets_one_line(ws):
+def test_a_syntax_error_gets_one_line_and_leaves_no_green(ws):
+    ws.run("test")
     ws.edit(with_test(ws, "    def test_(:\n"))
     assert f"{TESTS}, line 6, is not valid Python" in ws.refused("test")
+    assert list(ws.workspace.report.iterdir()) == []
 
 
 def test_shards_merge(ws, tmp_path):
@@ -184,17 +159,29 @@ def test_someones_patch_is_tested_without_touching_the_series(ws, tmp_path):
     assert (ws.patches(), ws.sources()) == before
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_leaves_no_green_and_can_be_repeated(ws, tmp_path, sent):
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_run_leaves_no_green_and_no_worker(ws, tmp_path, sent):
     ws.run("test")
-    flag = tmp_path / "started"
-    wait = f"__import__('os').path.exists({str(flag)!r}) or open({str(flag)!r}, 'w') and "
-    ws.edit(ws.with_result("pad", f"({wait} __import__('time').sleep(2), x)[1]"))
+    os.mkfifo(pipe := tmp_path / "pipe")
+    # The first call holds the pipe open for as long as its process lives.
+    hold = f"__import__('os').path.exists(p := {str(pipe)!r}) and (open(p, 'w'), sleep(600))"
+    ws.edit({OPS: "from time import sleep\n" + ws.with_result("pad", f"({hold}, x)[1]")[OPS]})
     # A shell's `&` starts pytest with SIGINT ignored, which the command would inherit.
     process = ws.start("test", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
-    while not flag.exists() and process.poll() is None:
-        time.sleep(0.02)
-    os.kill(process.pid, sent)
-    assert "Traceback" not in process.communicate()[0]
+    with pipe.open() as held:
+        os.kill(process.pid, sent)
+        assert "Traceback" not in process.communicate()[0]
+        assert select.select([held], [], [], 0 if sent != signal.SIGKILL else 60)[0]
+    assert process.returncode == (-sent if sent == signal.SIGKILL else 2)
     assert not (ws.workspace.report / "results.json").exists()
+    pipe.unlink()
     ws.run("test")
+
+
+def test_pdb_stops_at_the_start_and_at_the_failure(ws):
+    ws.edit(ws.with_result("pool", "1 // (x - 2)"))
+    process = ws.start("test", "--pdb", "TestPad::test_pool[x=2]", stdin=subprocess.PIPE)
+    output = process.communicate("p x * 21\ncontinue\np x - 2, 'here'\ncontinue\n")[0]
+    assert process.returncode == 1
+    assert "42" in output and "(0, 'here')" in output
+    assert "failed: ZeroDivisionError" in output

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ab_sandbox import FILES, commit_fix, results, verdicts, with_test
+from ab_sandbox import FILES, as_patch_file, commit_fix, results, verdicts, with_test
 from coreml_workspace.ab import each
 from coreml_workspace.series import stack
 from sandbox import git
@@ -43,11 +43,10 @@ def test_the_contributors_loop(ws):
 
     folder = ws.workspace.work / "pr" / "fix-pad"
     body = (folder / "body.md").read_text()
-    assert (
-        "## Problem\n\n`pad` does not \\<b\\>double\\</b\\>.\n\n## Fix\n\nMultiply by two." in body
-    )
-    assert "| - | - | 0/1 | 1/1 | 1 | 0 |" in body
-    assert "Of the 5 other cases in the same classes, 5 pass and 0 regress." in body
+    assert "## Problem\n\n`pad` does not \\<b>double\\</b>.\n\n## Fix\n\nMultiply by two." in body
+    assert "| other tests |  | 0/1 | 0 | 1/1 | 0 | 1 | 0 |" in body
+    assert "or that execute the changed code: 5 pass before and after." in body
+    assert "| pad | ops.py | 2 | 0 |  |" in body
     assert "No number was compared" in body
     assert "open pull request https://example.com/pull/2" in body
 
@@ -70,6 +69,8 @@ def test_a_patch_must_name_what_it_depends_on(ws):
     ws.run("test", "--each")
 
     ws.run("pr", "fix-conv")
+    body = (ws.workspace.work / "pr/fix-conv/body.md").read_text()
+    assert "## Builds on" in body and "| main + those commits |" in body
     log = ws.git("log", "--reverse", "--format=%an: %B", "pin..pr/fix-conv")
     assert log.startswith("Test Author: Fix pad")
     assert "Test Author: Fix conv\n\nCo-authored-by: Other <o@x.org>" in log
@@ -86,27 +87,53 @@ def test_a_patch_needs_a_test_that_fails_without_it(ws):
         "no-test: it has no test: add one that fails without it",
         f"idle-test: {each.PASSES_WITHOUT}",
     ]
-    assert each.passes_without(ws.workspace, stack.load(ws.workspace).patches) == ["idle-test"]
+    assert each.passes_without(stack.load(ws.workspace)) == ["idle-test"]
 
 
-def test_pr_refuses_missing_partial_stale_and_red_evidence(ws):
+def test_pr_runs_what_is_missing_and_leaves_no_old_body_when_it_fails(ws):
     commit_fix(ws)
-    assert "run `test` first" in ws.refused("pr", "fix-pad")
-    ws.run("test", "TestPad::test_zero")
-    assert "left out tests of fix-pad" in ws.refused("pr", "fix-pad")
-    ws.run("test")
-    ws.edit(ws.with_result("pad", "3 * x"))
+    ws.run("pr", "fix-pad")
+    body = ws.workspace.work / "pr/fix-pad/body.md"
+    assert "1 fail before and pass now" in body.read_text()
+    ws.edit(ws.with_result("conv", "-x"))
     assert "edits that are in no patch" in ws.refused("pr", "fix-pad")
+    assert not body.exists()
+
+    # The patch's own test passes, and so does its class. Another test of upstream's does not.
     ws.git("commit", "--all", "--amend", "--no-edit")
-    assert "stale" in ws.refused("pr", "fix-pad")
-    ws.run("test", status=1)
-    assert "red" in ws.refused("pr", "fix-pad")
-    assert not (ws.workspace.work / "pr").exists()
+    assert "regressed: TestOutsideTheSlices::test_conv" in ws.run("pr", "fix-pad", status=1)
+    assert not body.exists()
+
+
+def test_a_patch_that_breaks_the_class_of_its_test_does_not_stand_alone(ws):
+    ws.commit("Fix pad", with_test(ws) | ws.with_result("pad", "2"))
+    ws.run("test", "--each", status=1)
+    assert verdicts(ws)["test_zero"] == "regressed"
+
+
+def test_rivals_run_the_tests_of_both(ws):
+    theirs = "    def test_negative(self):\n        assert ops.pad(-1) == -2\n\n"
+    file = as_patch_file(ws, with_test(ws, theirs) | ws.with_result("pad", "min(x, 2 * x)"))
+    ws.commit("Fix pad", with_test(ws) | ws.with_result("pad", "max(x, 2 * x)"))
+    output = ws.run("test", "--patch", file, "--against", "fix-pad", status=1)
+    assert (verdicts(ws)["test_negative"], verdicts(ws)["test_doubles"]) == ("fixed", "regressed")
+    assert "main: fix-pad, tree" in output and "patched: theirs.diff, tree" in output
+
+
+def test_a_ref_is_tested_against_its_own_base_or_another(ws):
+    commit_fix(ws)
+    ws.commit("Break conv", ws.with_result("conv", "-x"))
+    ws.git("tag", "broken")
+    ws.git("reset", "--hard", "pin")
+    ws.run("test", "--ref", "broken", status=1)
+    assert (verdicts(ws)["test_doubles"], verdicts(ws)["test_conv"]) == ("fixed", "regressed")
+    ws.run("test", "--ref", "broken", "--base", "broken^", status=1)
+    assert verdicts(ws) == {"test_conv": "regressed"}
+    assert "Tested broken at " in (ws.workspace.report / "report.md").read_text()
 
 
 def test_pr_keeps_work_on_its_branch(ws):
     commit_fix(ws)
-    ws.run("test")
     ws.run("pr", "fix-pad")
     ws.run("pr", "fix-pad")
     ws.git("branch", "--force", "pr/fix-pad", "HEAD")

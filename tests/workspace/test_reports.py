@@ -3,25 +3,32 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
-from ab_samples import FAILED, PASSED, case, conclude, full_matrix
-from coreml_workspace.report import html, markdown, summary, terminal
+from ab_samples import FAILED, LACKS_OP, PASSED, case, conclude, full_matrix
+from coreml_workspace.ab.results.document import ChangedCode, EditedTest
+from coreml_workspace.report import failures, html, markdown, markup, terminal
 
 NASTY = "</script><img src=x onerror=alert(1)> ``` [a](b) | @someone $(id) 'q' \x1b[2J"
 
 
 @pytest.fixture
 def red():
-    broken = case(f"test_bad[{NASTY}]", PASSED, FAILED | {"message": NASTY})
-    return conclude([*full_matrix(), case("test_fix", FAILED, PASSED, own=True), broken])
+    broken = case(f"test_bad[{NASTY}]", PASSED, replace(FAILED, message=NASTY))
+    fix = case("test_fix", FAILED, replace(PASSED, risks=("an empty slice",)), own=True)
+    changed = [ChangedCode("a/ops.py", "pad", [[3, 4, 5]], [3], 7, 6)]
+    results = conclude([*full_matrix(), fix, broken], changed)
+    return replace(results, edited_tests=[EditedTest(NASTY, "fix", f"-{NASTY}", False, [])])
 
 
 def test_terminal_has_the_matrix_the_evidence_and_the_verdict(red):
     lines = [" ".join(line.split()) for line in terminal.render(red).splitlines()]
-    assert "mlprogram fp16 torchscript 2/3 2/3 1 1" in lines
-    assert "neuralnetwork torchexport 1/1 1/1 0 0" in lines
+    assert "mlprogram fp16 torchscript 2/3 2 2/3 2 1 1" in lines
+    assert "neuralnetwork torchexport 1/1 1 1/1 1 0 0" in lines
+    assert "pad ops.py 7 6 lines 4-5" in lines
+    assert "New risk in 1 case of TestOp::test_fix: an empty slice" in lines
     assert "Of 7 passes on the patched tree: 7 on the reference runtime's numbers." in lines
     assert lines[-1] == "BAD: 1 fixed, 1 regressed, 6 still passing"
     assert "\x1b" not in "".join(lines)
@@ -30,29 +37,46 @@ def test_terminal_has_the_matrix_the_evidence_and_the_verdict(red):
 @pytest.mark.parametrize("parameters", [NASTY, "('mlprogram', 'fp16')", "'`id`'", "'a\\'"])
 def test_a_shell_reads_the_rerun_command_back(parameters):
     broken = case(f"test_bad[{parameters}]", PASSED, FAILED)
-    (failure,) = summary.failures(conclude([broken]) | {"rerun": "printf %s"})
-    assert subprocess.check_output(["sh", "-c", failure.rerun], text=True) == broken["id"]
+    (failure,) = failures.to_mend(replace(conclude([broken]), rerun="printf %s"))
+    assert subprocess.check_output(["sh", "-c", failure.rerun], text=True) == broken.id
 
 
-def test_passes_without_numbers_are_named():
-    blind = {"outcome": "passed", "evidence": "converted", "unsupported": ["lstm"]}
-    text = terminal.render(conclude([case("test_a", blind, blind)], whole_matrix=False))
+def test_passes_without_numbers_are_named_on_either_side():
+    text = terminal.render(conclude([case("test_a", LACKS_OP, LACKS_OP)], whole_matrix=False))
     assert "No number was compared" in text
-    assert "lacks: lstm (1)" in text
+    text = terminal.render(conclude([case("test_a", LACKS_OP, PASSED)], whole_matrix=False))
+    assert "On main some cases got no numbers; the reference lacks: lstm (1)" in text
+    assert "torchscript 1/1 0 1/1 1 0 0" in " ".join(text.split())
 
 
 def test_markdown_keeps_text_as_text(red):
-    text = markdown.render(red | {"problems": [NASTY]})
-    outside_code = re.sub(r"(?ms)^````\n.*?^````$", "", text)
+    text = markdown.render(replace(red, problems=[NASTY]))
+    outside_code = re.sub(r"(?ms)^````(diff)?\n.*?^````$", "", text)
     assert NASTY in text
     assert not re.search(r"(?<!\\)<img|(?<!\\)\[a\]|@someone", outside_code)
 
 
-def test_prose_keeps_code_and_urls():
-    message = "`a<b>` is <b>bad</b>,\nsee https://example.com/a_b\n\n    x = a_b * 2"
-    assert markdown.prose(message) == (
-        "`a<b>` is \\<b\\>bad\\</b\\>, see https://example.com/a_b\n\n```\n    x = a_b * 2\n```"
-    )
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        (
+            "`a<b>` is <b>bad</b>,\nsee https://x.org/a_b",
+            "`a<b>` is \\<b>bad\\</b>, see https://x.org/a_b",
+        ),
+        ("It is\n`pad` that `f(a,\nb)`\ncalls.", "It is `pad` that `f(a, b)` calls."),
+        ("Two:\n- one\n  more\n- `two`\n1. three", "Two:\n- one more\n- `two`\n1. three"),
+        ("Ask @you ![i](u)", "Ask @<!-- -->you \\![i](u)"),
+        (
+            "So:\n\n    x = a < b\n    y = 1\n\nEnd\nhere.",
+            "So:\n\n    x = a < b\n    y = 1\n\nEnd here.",
+        ),
+        ("So:\n```py\nx < 1\n\ny\n```\nEnd **now**.", None),
+        ("| a | b |\n| - | - |\n\n## Title\ntext", None),
+        ("```\nnever closed <b>", "\\`\\`\\` never closed \\<b>"),
+    ],
+)
+def test_a_commit_message_keeps_its_markdown(message, shown):
+    assert markup.prose(message) == (shown or message)
 
 
 def test_html_carries_the_data_and_no_markup_from_it(red):
@@ -63,19 +87,17 @@ def test_html_carries_the_data_and_no_markup_from_it(red):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-def test_a_browser_shows_the_bad_case_first_among_ten_thousand(red, tmp_path):
-    many = [case(f"test_many[{number}]") for number in range(10_000)]
+def test_a_browser_shows_the_bad_case_first_among_fifty_thousand(red, tmp_path):
+    many = [case(f"test_{number // 100}[{number}]") for number in range(50_000)]
     page = tmp_path / "report.html"
-    page.write_text(html.render(conclude(many + red["tests"])))
+    page.write_text(html.render(conclude(many + red.tests)))
     command = ["chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"]
     command += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     command += ["--no-sandbox"] * (os.geteuid() == 0)
     command += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", page.as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert "10008 of 10008 cases" in shown
-    assert re.findall(r'<b class="\w+">([\w-]+)', shown)[:3] == [
-        "regressed",
-        "fixed",
-        "still-passing",
-    ]
+    assert "50008 of 50008 cases" in shown
+    assert re.findall(r"<h2[^>]*>(.*?)</h2>", shown)[0] == "Needs attention"
+    groups = re.findall(r'<small class="\w+">(\d+ [\w-]+)', shown)
+    assert groups[:3] == ["1 regressed", "1 fixed", "100 still-passing"]
     assert "<img" not in shown

@@ -1,18 +1,24 @@
+from dataclasses import replace
+
 import pytest
 
-from ab_samples import FAILED, PASSED, SKIPPED, case, conclude, full_matrix
-from coreml_workspace.ab import shards
-from coreml_workspace.ab.results import CELLS, exit_status
-from coreml_workspace.ab.verdicts import ABSENT, verdict
+from ab_samples import FAILED, LACKS_OP, PASSED, SKIPPED, case, conclude, full_matrix
+from coreml_workspace.ab.results import shards
+from coreml_workspace.ab.results.cases import ABSENT, CELLS, Attempt, Evidence, Outcome, Size, Trial
+from coreml_workspace.ab.results.document import ChangedCode, Status, TreeFacts
+from coreml_workspace.ab.results.verdicts import needs_confirming, verdict
 
-XFAILED = SKIPPED | {"outcome": "xfailed"}
-CRASHED = {"outcome": "crashed", "evidence": "none"}
-NO_MODEL = {"outcome": "passed", "evidence": "none"}
-LACKS_OP = {"outcome": "passed", "evidence": "converted", "unsupported": ["lstm"]}
+XFAILED = replace(SKIPPED, outcome=Outcome.XFAILED)
+CRASHED = Attempt(Outcome.CRASHED, Evidence.NONE)
+RAISED = replace(FAILED, evidence=Evidence.NONE)
+NO_MODEL = Attempt(Outcome.PASSED, Evidence.NONE)
+REFUSED = Attempt(Outcome.PASSED, Evidence.CONVERTED, refusal="pad-axes")
+NEEDS = replace(RAISED, needs="torchvision")
+FAULT = replace(FAILED, fault="out of memory")
 
 
 @pytest.mark.parametrize(
-    ("base", "patched", "expected"),
+    ("main", "patched", "expected"),
     [
         ([FAILED, FAILED], [PASSED, PASSED], "fixed"),
         ([XFAILED], [PASSED], "fixed"),
@@ -31,72 +37,108 @@ LACKS_OP = {"outcome": "passed", "evidence": "converted", "unsupported": ["lstm"
         ([PASSED, PASSED], [FAILED, PASSED], "flaky"),
         ([PASSED], [LACKS_OP], "still-passing"),
         ([FAILED], [LACKS_OP], "not-run"),
-        ([FAILED | {"evidence": "none"}], [LACKS_OP], "fixed"),
+        ([RAISED], [LACKS_OP], "fixed"),
+        ([NEEDS], [NEEDS], "not-run"),
+        ([PASSED], [NEEDS], "regressed"),
+        ([PASSED], [FAULT], "not-run"),
     ],
 )
-def test_verdict(base, patched, expected):
-    assert verdict(base, patched) == expected
+def test_verdict(main, patched, expected):
+    assert verdict(Trial(tuple(main)), Trial(tuple(patched))) == expected
+
+
+def test_only_a_fix_of_a_conversion_error_needs_no_second_run():
+    passes, fails, raises = Trial((PASSED,)), Trial((FAILED,)), Trial((RAISED,), cannot_flake=True)
+    assert needs_confirming(fails, passes) and needs_confirming(passes, raises)
+    assert not needs_confirming(raises, passes) and not needs_confirming(passes, passes)
 
 
 @pytest.mark.parametrize(
     ("extra", "status"),
     [
-        (case("test_a", FAILED, PASSED), 0),
-        (case("test_a", FAILED, FAILED), 0),
-        (case("test_a", FAILED, FAILED, own=True), 1),
-        (case("test_a", SKIPPED, SKIPPED, own=True), 1),
-        (case("test_a", PASSED, FAILED), 1),
-        (case("test_a", PASSED, SKIPPED), 1),
+        (case("test_a", FAILED, PASSED), "GOOD"),
+        (case("test_a", FAILED, FAILED), "GOOD"),
+        (case("test_a", LACKS_OP, LACKS_OP), "GOOD"),
+        (case("test_a", NEEDS, NEEDS), "GOOD"),
+        (case("test_a", FAILED, FAILED, own=True), "BAD"),
+        (case("test_a", SKIPPED, SKIPPED, own=True), "BAD"),
+        (case("test_a", PASSED, FAILED), "BAD"),
+        (case("test_a", PASSED, SKIPPED), "BAD"),
+        (case("test_a", PASSED, LACKS_OP), "UNPROVEN"),
+        (case("test_a", RAISED, LACKS_OP), "UNPROVEN"),
+        (case("test_a", FAILED, LACKS_OP), "UNPROVEN"),
+        (case("test_a", RAISED, REFUSED), "UNPROVEN"),
+        (case("test_a", NEEDS, NEEDS, own=True), "UNPROVEN"),
+        (case("test_a", PASSED, FAULT, own=True), "INVALID"),
     ],
 )
-def test_exit_status(extra, status):
-    assert exit_status(conclude([*full_matrix(), extra])) == status
+def test_status(extra, status):
+    assert conclude([*full_matrix(), extra]).status == status
+
+
+def changed(executed):
+    return [ChangedCode("ops.py", "pad", [[3, 4], [9]], executed, len(executed), 0)]
+
+
+def test_each_run_of_changed_lines_must_be_entered():
+    assert conclude(full_matrix(), changed([3, 9])).status == Status.GOOD
+    (reason,) = conclude(full_matrix(), changed([3, 4])).unproven
+    assert "the change at line 9 of pad in ops.py" in reason
+    assert conclude(full_matrix(), changed([]), named=True).status == Status.GOOD
+    assert conclude([], changed([])).status == Status.UNPROVEN
+    assert (
+        conclude([case("test_a", PASSED, FAILED)], changed([]), whole_matrix=False).status == "BAD"
+    )
 
 
 @pytest.mark.parametrize("filler", [SKIPPED, NO_MODEL])
 def test_a_cell_without_a_real_case_is_invalid(filler):
     cases = [case("test_a", filler, filler, CELLS[0]), *full_matrix()[1:]]
-    assert "mlprogram fp16 torchscript" in conclude(cases)["invalid"][0]
-    assert conclude(cases, whole_matrix=False)["valid"]
+    assert "mlprogram fp16 torchscript" in conclude(cases).invalid[0]
+    assert not conclude(cases, whole_matrix=False).invalid
 
 
 @pytest.mark.parametrize(
     "cases", [[], [case("test_a", SKIPPED, SKIPPED)], [case("test_a", FAILED, FAILED)]]
 )
 def test_a_run_in_which_nothing_passes_is_never_green(cases):
-    assert exit_status(conclude(cases, whole_matrix=False)) == 2
+    assert conclude(cases, whole_matrix=False).status == Status.INVALID
 
 
-def test_models_are_compared_and_diffed():
-    before, after = (PASSED | {"models": [f"input\n{op}\noutput"]} for op in ("pad", "concat"))
-    assert case("test_a", before, before)["model"] == "same"
-    assert case("test_a", FAILED, after)["model"] is None
-    changed = case("test_a", before, after)
-    assert changed["model"] == "differs"
-    assert "-pad\n+concat" in changed["model_diff"]
+def test_models_are_compared_and_diffed_and_growth_is_flagged():
+    before = Trial((PASSED,), ("input\npad\noutput",), (Size(1, 900),))
+    after = Trial((PASSED,), ("input\nconcat\noutput",), (Size(1, 910),))
+    assert case("test_a", before, before).model == "same"
+    assert case("test_a", FAILED, after).model is None
+    differs = case("test_a", before, after)
+    assert (differs.model, differs.grew) == ("differs", False)
+    assert "-pad\n+concat" in differs.model_diff
+    for size in (Size(2, 900), Size(1, 2000)):
+        assert case("test_a", before, replace(after, sizes=(size,))).grew
 
 
-def two_shards():
-    cases = full_matrix()
-    return [conclude(cases[number::2], shard=[number + 1, 2], size=6) for number in (0, 1)]
+def two_shards(*executed):
+    cases, executed = full_matrix(), executed or ([3], [9])
+    return [conclude(cases[n::2], changed(executed[n]), shard=(n + 1, 2), size=6) for n in (0, 1)]
 
 
 def test_shards_merge_into_the_whole():
     merged = shards.merge(two_shards())
-    assert exit_status(merged) == 0
-    assert merged["tests"] == full_matrix()
+    assert (merged.status, merged.tests) == (Status.GOOD, full_matrix())
+    assert merged.changed_code == changed([3, 9])
+    assert shards.merge(two_shards([3], [4])).status == Status.UNPROVEN
 
 
-def test_shards_that_are_no_whole_are_invalid():
+def test_shards_that_do_not_add_up_are_invalid():
     first, second = two_shards()
-    other_tree = second["trees"] | {"patched": {"id": "b" * 40, "cached": False}}
+    other_tree = second.trees | {"patched": TreeFacts("b" * 40)}
+    other_cases = replace(second.selection, digest="another")
     for parts, reason in [
         ([first], "2/2 is missing"),
         ([first, first, second], "1/2 is given twice"),
-        ([first, second | {"trees": other_tree}], "differ in their trees"),
-        ([first, second | {"invalid": ["a worker died"]}], "shard 2: a worker died"),
-        ([first, second | {"tests": second["tests"][1:]}], "hold 5 of 6"),
+        ([first, replace(second, trees=other_tree)], "differ in their trees"),
+        ([first, replace(second, selection=other_cases)], "differ in their selection"),
+        ([first, replace(second, invalid=["a worker died"])], "shard 2: a worker died"),
+        ([first, replace(second, tests=second.tests[1:])], "hold 5 of 6"),
     ]:
-        merged = shards.merge(parts)
-        assert exit_status(merged) == 2
-        assert reason in merged["invalid"][0]
+        assert reason in shards.merge(parts).invalid[0]

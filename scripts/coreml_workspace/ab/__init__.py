@@ -1,1 +1,1 @@
-"""Run the same tests on two trees, and judge the difference."""
+"""The A/B: choose the cases that reach a change, run them on both trees, and judge."""

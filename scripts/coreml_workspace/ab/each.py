@@ -1,104 +1,126 @@
 """Try each patch on the pin with only the patches that it depends on."""
 
+import asyncio
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 
-from coreml_workspace import config
-from coreml_workspace.ab import changes, measure, plans, results
-from coreml_workspace.ab.plan import Options, Plan
-from coreml_workspace.ab.results import Results
-from coreml_workspace.ab.verdicts import Case, is_bad
-from coreml_workspace.ab.worker.job import enclosing
+from coreml_workspace.ab import comparison, subjects
+from coreml_workspace.ab.execution.options import Options
+from coreml_workspace.ab.execution.runner import Runner, together, with_runner
+from coreml_workspace.ab.results.document import (
+    PatchRow,
+    Results,
+    SelectionFacts,
+    Status,
+    TreeFacts,
+)
+from coreml_workspace.ab.selection import changed_tests
+from coreml_workspace.ab.selection.subject import Wishes
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git.run import tree_of
 from coreml_workspace.output import note
-from coreml_workspace.series import stack
-from coreml_workspace.series.patch import Patch
-from coreml_workspace.workspace import Workspace
+from coreml_workspace.series.stack import Stack
+from coreml_workspace.series.trees import is_test_path
 
 PASSES_WITHOUT = "no test of its own fails without it: add one that does, or drop the patch"
 
 
-def alone(
-    workspace: Workspace, commits: list[Patch], slug: str, options: Options, *, neighbours: bool
-) -> Results:
-    """The A/B of one patch. With `neighbours`, the slices that hold its tests run too."""
-    needed = stack.with_dependencies(commits, slug)
-    before, after = [stack.load(workspace).pin_commit, *stack.load(workspace).replay(needed)][-2:]
-    edits = changes.between(workspace, before, after)
-    if not edits.tests:
-        raise WorkspaceError("it has no test: add one that fails without it")
-    targets = set(edits.tests)
-    if neighbours:
-        sliced = {target for each in config.load(workspace).slices.values() for target in each}
-        targets |= sliced & {outer for test in edits.tests for outer in enclosing(test)}
-    # A test that a dependency added is ours, not upstream's, and needs no trailer.
-    edits.edited &= changes.between(workspace, stack.load(workspace).pin_commit, after).edited
-    plan = Plan(
-        *plans.scratch_trees(workspace, before, after),
-        sorted(targets),
-        own={test: [slug] for test in edits.tests},
-        undeclared=changes.undeclared(edits, needed[-1:]),
-    )
-    measured = measure.measure(workspace, plan, options)
-    fixed = any(case["own"] and case["verdict"] == "fixed" for case in measured["tests"])
-    if edits.touches_source and not fixed and results.exit_status(measured) == 0:
-        measured["problems"].append(PASSES_WITHOUT)
-    return measured
-
-
-def committed(workspace: Workspace, slugs: list[str]) -> list[Patch]:
-    """The series, which must hold these patches and be all that there is in the tree."""
-    commits = stack.load(workspace).patches
-    if stack.load(workspace).working_tree != tree_of(workspace.patched, "HEAD"):
+def require_committed(built: Stack, slugs: Sequence[str]) -> None:
+    """The series must hold these patches, and be all that there is in the tree."""
+    if built.working_tree != tree_of(built.workspace.patched, "HEAD"):
         raise WorkspaceError(".work/patched has edits that are in no patch: commit or stash them")
-    if not commits:
+    if not built.patches:
         raise WorkspaceError("the series is empty: commit a change in .work/patched first")
-    if unknown := set(slugs) - {commit.slug for commit in commits}:
+    if unknown := set(slugs) - {patch.slug for patch in built.patches}:
         raise WorkspaceError(f"no patch is named {min(unknown)!r}: `status` lists them")
-    return commits
 
 
-def check(
-    workspace: Workspace, commits: list[Patch], slugs: list[str], options: Options
+async def alone(
+    built: Stack, runner: Runner, slug: str, wishes: Wishes, *, own_tests_only: bool = False
 ) -> Results:
+    subject = subjects.alone(built, slug)
+    tests = changed_tests.between(runner.sources, subject.base, subject.patched.id).to_run
+    if not tests:
+        raise WorkspaceError("it has no test: add one that fails without it")
+    if own_tests_only:
+        wishes = replace(wishes, names=sorted(tests))
+    results = await comparison.compare(built, runner, subject, wishes)
+    changed = runner.sources.changed_files(subject.base, subject.patched.id)
+    source = any(path.startswith("coremltools/") and not is_test_path(path) for path in changed)
+    fails_without = any(
+        case.own and not case.main.passed and case.patched.passed for case in results.tests
+    )
+    if source and not fails_without and results.status in (Status.GOOD, Status.UNPROVEN):
+        return replace(results, problems=[PASSES_WITHOUT])
+    return results
+
+
+async def check(built: Stack, runner: Runner, slugs: Sequence[str], wishes: Wishes) -> Results:
     start = time.monotonic()
-    tree = stack.load(workspace).working_tree
-    facts = measure.header(workspace)
-    cases: list[Case] = []
-    invalid: list[str] = []
-    problems: list[str] = []
-    rows = []
-    for slug in slugs or [commit.slug for commit in commits]:
-        note(f"trying {slug}")
-        try:
-            measured = alone(workspace, commits, slug, options, neighbours=False)
-        except WorkspaceError as error:
-            measured = {"tests": [], "invalid": [], "problems": [str(error)], "counts": {}}
-        cases += measured["tests"]
-        invalid += [f"{slug}: {reason}" for reason in measured["invalid"]]
-        problems += [f"{slug}: {problem}" for problem in measured["problems"]]
-        bad = measured["invalid"] or measured["problems"] or any(map(is_bad, measured["tests"]))
-        rows.append({"slug": slug, "stands_alone": not bad, "counts": measured["counts"]})
-    facts |= {
-        "trees": {"patched": {"id": tree}},
-        "selection": {"targets": slugs, "keyword": "", "shard": None, "whole_tests": True},
-        "each": rows,
-        "runtime": options.runtime,
-        "seconds": round(time.monotonic() - start, 1),
-    }
-    return results.assemble(facts, cases, invalid, problems)
+    blank = comparison.blank(built, runner, SelectionFacts(list(slugs), "", None, whole_tests=True))
+    found = await _try_all(built, runner, slugs, wishes, blank)
+    trees = {"patched": TreeFacts(built.working_tree)}
+    return joined(replace(blank, seconds=round(time.monotonic() - start, 1), trees=trees), found)
 
 
-def passes_without(workspace: Workspace, commits: list[Patch]) -> list[str]:
+def joined(frame: Results, found: dict[str, Results]) -> Results:
+    """Each patch's results, by slug, in the circumstances of `frame`."""
+
+    def labelled(part: str) -> list[str]:
+        return [f"{slug}: {line}" for slug, one in found.items() for line in getattr(one, part)]
+
+    return replace(
+        frame,
+        tests=[replace(case, patches=[slug]) for slug, one in found.items() for case in one.tests],
+        invalid=labelled("invalid"),
+        problems=labelled("problems"),
+        unproven=labelled("unproven"),
+        notes=list(dict.fromkeys(line for one in found.values() for line in one.notes)),
+        changed_code=[
+            replace(c, patch=slug) for slug, one in found.items() for c in one.changed_code
+        ],
+        edited_tests=[edit for one in found.values() for edit in one.edited_tests],
+        each=[
+            PatchRow(slug, one.status == Status.GOOD, one.counts, one.status)
+            for slug, one in found.items()
+        ],
+    )
+
+
+def passes_without(built: Stack) -> list[str]:
     """The patches that change source, although all their tests pass without them."""
-    found = []
-    for commit in commits:
-        note(f"trying {commit.slug}")
-        try:
-            measured = alone(workspace, commits, commit.slug, Options(), neighbours=False)
-        except WorkspaceError as error:
-            note(f"{commit.slug} could not be tried: {error}")
-            continue
-        if PASSES_WITHOUT in measured["problems"]:
-            found.append(commit.slug)
-    return found
+
+    async def work(runner: Runner) -> dict[str, Results]:
+        blank = comparison.blank(built, runner, SelectionFacts([], "", None, whole_tests=True))
+        return await _try_all(built, runner, [], Wishes(), blank, own_tests_only=True)
+
+    found = with_runner(built, Options(), work)
+    for slug, results in found.items():
+        if not results.tests:
+            note(f"{slug} could not be tried: {[*results.invalid, *results.problems][0]}")
+    return [slug for slug, results in found.items() if PASSES_WITHOUT in results.problems]
+
+
+async def _try_all(
+    built: Stack,
+    runner: Runner,
+    slugs: Sequence[str],
+    wishes: Wishes,
+    blank: Results,
+    *,
+    own_tests_only: bool = False,
+) -> dict[str, Results]:
+    # Enough at once to keep the cores busy, and few enough that their workers stay warm.
+    turns = asyncio.Semaphore(runner.options.cores // 2 + 1)
+
+    async def one(slug: str) -> Results:
+        async with turns:
+            note(f"trying {slug}")
+            try:
+                return await alone(built, runner, slug, wishes, own_tests_only=own_tests_only)
+            except WorkspaceError as error:
+                return replace(blank, problems=[str(error)])
+
+    slugs = slugs or [patch.slug for patch in built.patches]
+    return dict(zip(slugs, await together(*map(one, slugs)), strict=True))

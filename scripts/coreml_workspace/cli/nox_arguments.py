@@ -16,7 +16,7 @@ def arguments_for(name: str, command_line: Sequence[str], arguments: Sequence[st
     session takes the rest.
     """
     before = command_line[: command_line.index("--")] if "--" in command_line else command_line
-    sessions = [word for word in before if word in (*entry.VERBS, "check", "bench")]
+    sessions = [word for word in before if word in (*entry.VERBS, "check", "bench", "mutate")]
     sessions = sessions or ["build", "test"]
     if len(sessions) == 1 or name not in sessions:
         return list(arguments)

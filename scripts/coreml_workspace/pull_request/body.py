@@ -1,66 +1,95 @@
 """The text of a pull request, from the patch's message and its measured A/B. Pure."""
 
+import re
 import shlex
+from collections import Counter
 
-from coreml_workspace.ab.results import Results, function_of
-from coreml_workspace.report import markdown, summary
+from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.cases import Case, Verdict
+from coreml_workspace.ab.results.document import Results
+from coreml_workspace.output import count, some
+from coreml_workspace.report import markdown, summary, tables
+from coreml_workspace.report.markup import bullets, document, fenced, folded, prose, table
 from coreml_workspace.series.patch import Patch
 
-RUNTIMES = {
-    "coreml": "Core ML gave the numbers.",
-    "reference": "This has not run on Core ML. The numbers come from a NumPy reference runtime "
-    "that runs the saved model and enforces Core ML's known limits.",
-}
 LINKS = {"Fixes": "Fixes", "Overlaps": "Overlaps with the open pull request", "Related": "See also"}
+FATES = {
+    Verdict.FIXED: "fail before and pass now",
+    Verdict.STILL_PASSING: "pass before and after",
+    Verdict.STILL_FAILING: "fail before and after",
+    Verdict.NOT_RUN: "are skipped or xfailed",
+    Verdict.FLAKY: "are flaky before, and pass now",
+}
+# What follows a paragraph and belongs to it: an example, a list or a table.
+_BELONGS_TO_IT = r" {4}|```|~~~|[-*+] |\d+[.)] |\|"
 
 
-def render(commits: list[Patch], measured: Results) -> str:
-    """`commits` is the patch, after those that it depends on."""
-    *dependencies, commit = commits
-    blocks = [*_explanation(commit), *_tests(measured, on_top=bool(dependencies))]
-    links = [
-        f"- {words} {markdown.prose(url)}"
-        for key, words in LINKS.items()
-        for url in commit.trailers.get(key, [])
-    ]
+def render(patches: list[Patch], results: Results) -> str:
+    """`patches` is the patch, after those that it depends on."""
+    *dependencies, patch = patches
+    blocks = _explanation(patch)
     if dependencies:
-        subjects = markdown.bullets([dependency.subject for dependency in dependencies])
+        subjects = bullets([dependency.subject for dependency in dependencies])
         blocks += ["## Builds on", "These commits come first on the branch:", subjects]
-    if links:
-        blocks += ["## Related", "\n".join(links)]
-    return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _explanation(commit: Patch) -> list[str]:
-    """By convention the message's first paragraph is the problem, and the rest is the fix."""
-    problem, _, fix = commit.body.strip("\n").partition("\n\n")
-    # An indented example belongs to the paragraph before it.
-    while fix.startswith("    "):
-        example, _, fix = fix.partition("\n\n")
-        problem += f"\n\n{example}"
-    problem_part = ["## Problem", markdown.prose(problem)] if problem else []
-    return [*problem_part, "## Fix", markdown.prose(fix or commit.subject)]
-
-
-def _tests(measured: Results, *, on_top: bool) -> list[str]:
-    cases = measured["tests"]
-    own = [case for case in cases if case["own"]]
-    others = [case for case in cases if not case["own"]]
-    main = "main with the commits below" if on_top else "main"
-    blocks = [
-        "## Tests",
-        f"Cases passed of those run, for the tests of this change, on {main} and patched:",
-        markdown.table(summary.matrix(own)),
+    blocks += _tests(results, "main + those commits" if dependencies else "main")
+    if risks := summary.new_risks(results.tests):
+        blocks += ["## Risks", "Reported on some Macs, or disputed:", bullets(risks)]
+    links = [
+        f"- {words} {prose(url)}" for key, words in LINKS.items() for url in patch.trailers[key]
     ]
-    if others:
-        passing = sum(case["patched"]["outcome"] == "passed" for case in others)
-        blocks.append(
-            f"Of the {len(others)} other cases in the same classes, {passing} pass and "
-            f"{sum(case['verdict'] == 'regressed' for case in others)} regress."
-        )
-    kinds = {case["patched"]["evidence"] for case in cases}
-    runtimes = [sentence for kind, sentence in RUNTIMES.items() if kind in kinds]
-    notes = [*runtimes, *summary.evidence(cases), *summary.provenance(measured)[:2]]
-    tests = sorted({function_of(case) for case in own})
+    return document([*blocks, *(["## Related", "\n".join(links)] if links else [])])
+
+
+def _explanation(patch: Patch) -> list[str]:
+    """By convention the message's first paragraph is the problem, and the rest is the fix."""
+    text = patch.body.strip("\n")
+    if re.match(r"#+ ", text):  # it has headings of its own
+        return [prose(text)]
+    breaks = (found for found in re.finditer(rf"\n\n+(?!\n|{_BELONGS_TO_IT})", text))
+    outside_code = (found for found in breaks if text.count("```", 0, found.start()) % 2 == 0)
+    end = next(outside_code, None)
+    problem, fix = (text[: end.start()], text[end.end() :]) if end else (text, "")
+    return [
+        *(["## Problem", prose(problem)] if problem else []),
+        "## Fix",
+        prose(fix or patch.subject),
+    ]
+
+
+def _tests(results: Results, before: str) -> list[str]:
+    cases = results.tests
+    own = [case for case in cases if case.own]
+    generated = [case for case in cases if ids.is_generated(case.id)]
+    others = [case for case in cases if not (case.own or ids.is_generated(case.id))]
+    accounts = [
+        _account("of this change's tests", own),
+        _account("of other tests in their classes, or that execute the changed code", others),
+        _account("made from PyTorch's own op samples, alone and paired with other ops", generated),
+    ]
+    left_out = sum(reason.left_out or 0 for reason in results.selection.reasons)
+    if left_out:
+        accounts.append(f"{count(left_out, 'further case')} of those other tests did not run.")
+    notes = [*markdown.runtimes(cases), *summary.evidence(cases), *summary.versions(results)]
+    tests = sorted({ids.function_of(case.id) for case in own})
     command = " \\\n  ".join(["INCLUDE_MIL_FP32_UNIT_TESTS=1 pytest", *map(shlex.quote, tests)])
-    return [*blocks, markdown.bullets(notes), "On a Mac:", markdown.fenced(command, "sh")]
+    return [
+        "## Tests",
+        "This change's tests, as cases passed of those run:",
+        table(tables.matrix(own, before)),
+        bullets(list(filter(None, accounts))),
+        *markdown.coverage(results.changed_code),
+        bullets(notes),
+        folded("Edits to existing tests", markdown.edits(results)),
+        folded("Models that were right before, and changed", markdown.changed_models(cases)),
+        "On a Mac:",
+        fenced(command, "sh"),
+    ]
+
+
+def _account(what: str, cases: list[Case]) -> str:
+    """Every case is in one of its numbers."""
+    verdicts = Counter(case.verdict for case in cases)
+    parts = [f"{number} {FATES[verdict]}" for verdict in FATES if (number := verdicts[verdict])]
+    skips = sorted({c.patched.message for c in cases if c.own and c.verdict == Verdict.NOT_RUN})
+    why = f" ({some(skips, 2)})" if any(skips) else ""
+    return f"{count(len(cases), 'case')} {what}: {', '.join(parts)}{why}." if cases else ""

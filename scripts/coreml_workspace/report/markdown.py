@@ -1,70 +1,93 @@
-"""The report for a pull request or a CI summary."""
+"""The report as a review comment or a CI summary: the verdict, what it covers and what not."""
 
-import re
+from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.cases import Case, Evidence
+from coreml_workspace.ab.results.document import ChangedCode, Results
+from coreml_workspace.report import failures, summary, tables
+from coreml_workspace.report.markup import bullets, document, escape, fenced, folded, table
+from coreml_workspace.report.tables import Table
 
-from coreml_workspace.ab.results import Results
-from coreml_workspace.report import summary
-
-FAILURES_SHOWN = 20
-MODEL_DIFFS_SHOWN = 5
-CODE_SPAN = re.compile(r"((?<![\\`])`[^`\n]+`(?!`))")
+FAILURES_SHOWN = 10
+CODE_SHOWN = 12
+MODEL_DIFFS_SHOWN = 3
+RUNTIMES = {
+    Evidence.COREML: "Core ML gave the numbers.",
+    Evidence.REFERENCE: "This has not run on Core ML. The numbers come from a NumPy reference "
+    "runtime that runs the saved model and enforces Core ML's known limits.",
+}
 
 
 def render(results: Results) -> str:
-    cases = results["tests"]
-    failures = summary.failures(results)
-    blocks = [
-        f"## {summary.headline(results)}",
-        bullets(summary.complaints(results)),
-        *map(table, summary.tables(results)),
-        bullets([*summary.evidence(cases), *summary.provenance(results)]),
-        bullets([f"The runtimes disagree: {line}" for line in summary.disagreements(cases)]),
+    cases = results.tests
+    sides = [results.trees[side].label for side in ("patched", "main") if side in results.trees]
+    names_sides = len(sides) == 2 and sides != ["patched", "main"] and all(sides)
+    not_covered = [*runtimes(cases), *summary.left_out(results), *results.notes]
+    return document(
+        [
+            f"## {summary.headline(results)}",
+            escape(f"Tested {sides[0]} against {sides[1]}.") if names_sides else "",
+            bullets(summary.complaints(results)),
+            *_failures(results),
+            *map(table, tables.overview(results)),
+            *coverage(results.changed_code),
+            bullets([*summary.new_risks(cases), *summary.disagreements(cases), *not_covered]),
+            folded("Edits to existing tests", edits(results)),
+            folded("Models that were right on main, and changed", changed_models(cases)),
+            folded("What ran, and on what", [bullets(_details(results))]),
+        ]
+    )
+
+
+def runtimes(cases: list[Case]) -> list[str]:
+    kinds = {case.patched.evidence for case in cases}
+    return [sentence for kind, sentence in RUNTIMES.items() if kind in kinds]
+
+
+def coverage(changed: list[ChangedCode]) -> list[str]:
+    if not changed:
+        return []
+    whole = tables.changed_code(changed)
+    heading, *rows = whole.rows
+    first, rest = (
+        table(Table([heading, *part], whole.text_columns)) if part else ""
+        for part in (rows[:CODE_SHOWN], rows[CODE_SHOWN:])
+    )
+    return [*summary.coverage(changed), first, folded("The other changed code", [rest])]
+
+
+def edits(results: Results) -> list[str]:
+    return [
+        block
+        for edited in results.edited_tests
+        for block in (f"{escape(summary.edit(edited))}.", fenced(edited.diff, "diff"))
     ]
-    for failure in failures[:FAILURES_SHOWN]:
-        blocks += [f"**{escape(failure.title)}**", fenced(f"{failure.cause}\n{failure.rerun}")]
-    if len(failures) > FAILURES_SHOWN:
-        blocks.append(f"{len(failures) - FAILURES_SHOWN} more failures are in report.html.")
-    for case in summary.changed_models(cases)[:MODEL_DIFFS_SHOWN]:
-        title = f"The model changed in {escape(summary.short_id(case['id']))}:"
-        blocks += [title, fenced(case["model_diff"], "diff")]
-    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def escape(text: str) -> str:
-    """Text that shows as typed, and makes no link, image, tag or mention."""
-    return re.sub(r"([\\`*_\[\]<>|&~#$])", r"\\\1", text).replace("@", "@<!-- -->")
+def changed_models(cases: list[Case]) -> list[str]:
+    changed = summary.changed_models(cases)
+    blocks = summary.models(cases) if changed else []
+    for case in changed[:MODEL_DIFFS_SHOWN]:
+        title = f"{ids.short(case.id)} {summary.model_change(case)}"
+        blocks += [escape(title), fenced(case.model_diff, "diff")]
+    return blocks
 
 
-def prose(text: str) -> str:
-    """A commit message: its code spans, indented code and URLs stay what they are."""
-    paragraphs = []
-    for paragraph in text.split("\n\n"):
-        if all(line.startswith("    ") for line in paragraph.splitlines()):
-            paragraphs.append(fenced(paragraph))
-        else:
-            # GitHub shows every line break; keep only those that start a list item.
-            parts = CODE_SPAN.split(re.sub(r"\n(?![-*] )\s*", " ", paragraph))
-            parts[0::2] = [_escape_around_urls(part) for part in parts[0::2]]
-            paragraphs.append("".join(parts))
-    return "\n\n".join(paragraphs)
+def _failures(results: Results) -> list[str]:
+    found, blocks = failures.to_mend(results), []
+    for failure in found[:FAILURES_SHOWN]:
+        blocks += [
+            f"**{escape(failure.title)}**",
+            fenced("\n".join([*failure.lines, failure.rerun])),
+        ]
+    if len(found) > FAILURES_SHOWN:
+        blocks.append(f"{len(found) - FAILURES_SHOWN} more failures are in report.html.")
+    return blocks
 
 
-def _escape_around_urls(text: str) -> str:
-    parts = re.split(r"(https://[\w./#?=-]+)", text)
-    parts[0::2] = map(escape, parts[0::2])
-    return "".join(parts)
-
-
-def bullets(lines: list[str]) -> str:
-    return "\n".join(f"- {escape(' '.join(line.split()))}" for line in lines)
-
-
-def table(rows: summary.Table) -> str:
-    lines = [" | ".join(map(escape, row)) for row in rows]
-    lines.insert(1, " | ".join("---" if column < 2 else "--:" for column in range(len(rows[0]))))
-    return "\n".join(f"| {line} |" for line in lines)
-
-
-def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text}\n{fence}"
+def _details(results: Results) -> list[str]:
+    return [
+        *summary.reasons(results),
+        *summary.evidence(results.tests),
+        *failures.on_both_trees(results),
+        *summary.provenance(results),
+    ]

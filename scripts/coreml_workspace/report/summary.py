@@ -1,193 +1,177 @@
-"""What every report says, as plain text and rows."""
+"""The sentences that every report has."""
 
-import shlex
 from collections import Counter
-from dataclasses import dataclass
 
-from coreml_workspace.ab.results import CELLS, Results, cell, exit_status, function_of
-from coreml_workspace.ab.verdicts import FAILED, NUMERIC, VERDICTS, Case, is_bad
+from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.cases import Case, Evidence, Models, Verdict
+from coreml_workspace.ab.results.conclusion import line_ranges
+from coreml_workspace.ab.results.document import ChangedCode, EditedTest, Results, Status
+from coreml_workspace.output import count, some
 
 EVIDENCE = {
-    "coreml": "on Core ML's numbers",
-    "reference": "on the reference runtime's numbers",
-    "converted": "made a model but compared no number",
-    "none": "made no model",
+    Evidence.COREML: "on Core ML's numbers",
+    Evidence.REFERENCE: "on the reference runtime's numbers",
+    Evidence.CONVERTED: "made a model but compared no number",
+    Evidence.NONE: "made no model",
 }
 SOURCES = {"sdist": "the release's sdist", "submodule": "the submodule"}
 NATIVE = {"wheel": "from the release's wheel", "cmake": "built with CMake"}
-Table = list[list[str]]
 
 
 def headline(results: Results) -> str:
-    if not results["valid"]:
+    if results.status == Status.INVALID:
         return "INVALID: this run proves nothing"
-    counts = results["counts"]
     parts = [
-        f"{counts[verdict]} {verdict.replace('-', ' ')}"
-        for verdict in VERDICTS
-        if counts.get(verdict) or verdict in ("fixed", "regressed")
+        f"{number} {verdict.replace('-', ' ')}"
+        for verdict, number in results.counts.items()
+        if number or verdict in (Verdict.FIXED, Verdict.REGRESSED)
     ]
-    shard = results["selection"]["shard"]
+    shard = results.selection.shard
     scope = f" (shard {shard[0]}/{shard[1]} only)" if shard else ""
-    return f"{'BAD' if exit_status(results) else 'GOOD'}{scope}: {', '.join(parts)}"
-
-
-def provenance(results: Results) -> list[str]:
-    pin, environment = results["pin"], results["environment"]
-    packages = environment["packages"]
-    versions = [f"{name} {packages[name]}" for name in ("torch", "numpy") if name in packages]
-    lines = [
-        f"coremltools {pin['version']} ({pin['commit'][:8]}) from {SOURCES[pin['source']]}, "
-        f"native libraries {NATIVE[pin['native']]}",
-        ", ".join([*versions, f"Python {environment['python']}", environment["platform"]]),
-    ]
-    for side, label in (("base", "main"), ("patched", "patched")):
-        tree = results["trees"].get(side, {})
-        if tree.get("imported"):
-            cached = "; results are cached" if tree["cached"] else ""
-            lines.append(f"{label}: tree {tree['id'][:8]}, imported {tree['imported']}{cached}")
-    return lines
-
-
-def matrix(cases: list[Case]) -> Table:
-    """A row a cell. `main` and `patched` are the cases that passed, of those that ran."""
-    others = sorted({_label(cell(case)) for case in cases}, key=lambda row: (row[0] == "-", row))
-    cells: dict[tuple[str, str], list[Case]] = {
-        label: [] for label in (*map(_label, CELLS), *others)
-    }
-    for case in cases:
-        cells[_label(cell(case))].append(case)
-    rows = [["backend", "frontend", "main", "patched", "fixed", "regressed"]]
-    for label, inside in cells.items():
-        verdicts = Counter(case["verdict"] for case in inside)
-        if inside:
-            passes = [_passes(inside, "base"), _passes(inside, "patched")]
-            rows.append([*label, *passes, str(verdicts["fixed"]), str(verdicts["regressed"])])
-    return rows
-
-
-def _label(each: tuple[str | None, ...]) -> tuple[str, str]:
-    backend, precision, frontend = each
-    if backend == "mlprogram" and precision:
-        backend = f"{backend} {precision}"
-    return backend or "-", frontend or "-"
-
-
-def _passes(cases: list[Case], side: str) -> str:
-    outcomes = Counter(case[side]["outcome"] for case in cases)
-    return f"{outcomes['passed']}/{outcomes['passed'] + sum(outcomes[each] for each in FAILED)}"
-
-
-def patch_rows(results: Results) -> Table:
-    rows = [["patch", "stands alone", "fixed", "still passing"]]
-    for row in results["each"]:
-        counts = [str(row["counts"].get(verdict, 0)) for verdict in ("fixed", "still-passing")]
-        rows.append([row["slug"], "yes" if row["stands_alone"] else "NO", *counts])
-    return rows
-
-
-def tables(results: Results) -> list[Table]:
-    if not results["tests"]:
-        return []
-    return [matrix(results["tests"]), *([patch_rows(results)] if "each" in results else [])]
-
-
-def evidence(cases: list[Case]) -> list[str]:
-    passed = [case for case in cases if case["patched"]["outcome"] == "passed"]
-    kinds = Counter(case["patched"]["evidence"] for case in passed)
-    parts = [f"{kinds[kind]} {words}" for kind, words in EVIDENCE.items() if kinds[kind]]
-    lines = [f"Of {len(passed)} passes on the patched tree: {', '.join(parts)}."] if passed else []
-    if passed and not any(kinds[kind] for kind in NUMERIC):
-        lines.append("No number was compared in this run.")
-    elif blind := sum(
-        case["verdict"] == "fixed" and case["patched"]["evidence"] not in NUMERIC for case in passed
-    ):
-        lines.append(f"{blind} of the fixed cases compared no number.")
-    missing = Counter(op for case in cases for op in case["patched"].get("unsupported", ()))
-    if missing:
-        names = ", ".join(f"{op} ({count})" for op, count in missing.most_common())
-        lines.append(f"The reference runtime lacks: {names}.")
-    models = Counter(case.get("model") for case in cases)
-    if models["same"] or models["differs"]:
-        still = len(changed_models(cases))
-        lines.append(
-            f"{models['same']} cases emit the same model, {models['differs']} differ"
-            + (f" ({still} of those already passed on main)." if models["differs"] else ".")
-        )
-    return lines
-
-
-def changed_models(cases: list[Case]) -> list[Case]:
-    """The surprising ones: a fix is expected to change its model."""
-    return [c for c in cases if c.get("model") == "differs" and c["base"]["outcome"] == "passed"]
+    return f"{results.status}{scope}: {', '.join(parts)}"
 
 
 def complaints(results: Results) -> list[str]:
-    return [*results["invalid"], *results["problems"]]
+    return [
+        *results.invalid,
+        *results.problems,
+        *(f"unproven: {each}" for each in results.unproven),
+    ]
+
+
+def versions(results: Results) -> list[str]:
+    upstream, environment = results.upstream, results.environment
+    packages = environment.packages
+    shown = [f"{n} {packages[n]}" for n in ("torch", "executorch", "numpy") if n in packages]
+    source, native = SOURCES.get(upstream.source), NATIVE.get(upstream.native)
+    return [
+        f"coremltools {upstream.version} ({upstream.commit[:8]}) from {source}, "
+        f"native libraries {native}",
+        ", ".join([*shown, f"Python {environment.python}", environment.platform]),
+    ]
+
+
+def provenance(results: Results) -> list[str]:
+    lines = versions(results)
+    for side, tree in results.trees.items():
+        if tree.imported:
+            label = f"{tree.label}, " if tree.label not in ("", side) else ""
+            cached = "; results are cached" if tree.cached else ""
+            lines.append(f"{side}: {label}tree {tree.id[:8]}, imported {tree.imported}{cached}")
+    return lines
+
+
+def reasons(results: Results) -> list[str]:
+    return [f"{count(reason.cases, 'case')}: {reason}" for reason in results.selection.reasons]
+
+
+def left_out(results: Results) -> list[str]:
+    cut = [reason.left_out for reason in results.selection.reasons if reason.left_out != 0]
+    counted = sum(filter(None, cut))
+    parts = [f"{count(counted, 'case')} of the tests that it reaches"] if counted else []
+    parts += ["most generated cases"] if None in cut else []
+    return [f"The budget left out {', and '.join(parts)}: `--no-budget` runs them."] if cut else []
+
+
+def evidence(cases: list[Case]) -> list[str]:
+    passed = [case for case in cases if case.patched.passed]
+    kinds = Counter(case.patched.evidence for case in passed)
+    parts = [f"{kinds[kind]} {words}" for kind, words in EVIDENCE.items() if kinds[kind]]
+    lines = [f"Of {len(passed)} passes on the patched tree: {', '.join(parts)}."] if passed else []
+    blind = sum(case.verdict == Verdict.FIXED and not case.patched.has_numbers for case in passed)
+    if passed and not any(case.patched.has_numbers for case in passed):
+        lines.append("No number was compared in this run.")
+    elif blind:
+        lines.append(f"{blind} of the fixed cases compared no number.")
+    for label, side in (("main", "main"), ("the patched tree", "patched")):
+        missing = Counter(op for case in cases for op in getattr(case, side).unsupported)
+        if names := ", ".join(f"{op} ({number})" for op, number in missing.most_common()):
+            lines.append(f"On {label} some cases got no numbers; the reference lacks: {names}.")
+    return lines + _missing_packages(cases)
+
+
+def _missing_packages(cases: list[Case]) -> list[str]:
+    waiting: dict[str, list[str]] = {}
+    for case in cases:
+        if case.patched.needs and case.verdict == Verdict.NOT_RUN:
+            waiting.setdefault(case.patched.needs, []).append(ids.short(ids.function_of(case.id)))
+    return [
+        f"{count(len(tests), 'case')} did not run without {package} (`build --with {package}`): "
+        f"{some(sorted(set(tests)))}."
+        for package, tests in sorted(waiting.items())
+    ]
+
+
+def models(cases: list[Case]) -> list[str]:
+    kinds = Counter(case.model for case in cases)
+    if not (kinds[Models.SAME] or kinds[Models.DIFFERS]):
+        return []
+    line = f"{kinds[Models.SAME]} cases emit the same model, {kinds[Models.DIFFERS]} differ"
+    if changed := changed_models(cases):
+        grown = sum(case.grew for case in changed)
+        line += f" ({len(changed)} of those already passed on main, and {grown or 'none'} grew)"
+    return [f"{line}."]
+
+
+def changed_models(cases: list[Case]) -> list[Case]:
+    """The surprising ones, as a fix is expected to change its model. What grew most is first."""
+    changed = [case for case in cases if case.model == Models.DIFFERS and case.main.passed]
+    return sorted(
+        changed, key=lambda c: -c.sizes[1].bytes / (c.sizes[0].bytes or 1) if c.grew else 0
+    )
+
+
+def model_change(case: Case) -> str:
+    if not case.sizes:
+        return "changed"
+    before, after = case.sizes
+    how = "grew" if case.grew else "changed"
+    return f"{how}: {before.ops} to {after.ops} ops, {before.bytes:,} to {after.bytes:,} bytes"
+
+
+def new_risks(cases: list[Case]) -> list[str]:
+    tests: dict[str, list[str]] = {}
+    for case in cases:
+        for risk in case.new_risks if case.patched.passed else ():
+            tests.setdefault(risk, []).append(ids.short(ids.function_of(case.id)))
+    return [
+        f"New risk in {count(len(names), 'case')} of {some(sorted(set(names)), 2)}: {risk}"
+        for risk, names in sorted(tests.items())
+    ]
 
 
 def disagreements(cases: list[Case]) -> list[str]:
     return [
-        f"{short_id(case['id'])} on {label}: {line}"
+        f"The runtimes disagree: {ids.short(case.id)} on {label}: {line}"
         for case in cases
-        for side, label in (("base", "main"), ("patched", "patched"))
-        for line in case[side].get("disagreements", ())
+        for label, side in (("main", case.main), ("patched", case.patched))
+        for line in side.disagreements
     ]
 
 
-@dataclass
-class Failure:
-    """The cases of one test that fail in one way."""
-
-    title: str
-    cause: str
-    rerun: str
-    bad: bool
-
-
-def failures(results: Results) -> list[Failure]:
-    groups: dict[tuple[str, str, str], list[Case]] = {}
-    for case in results["tests"]:
-        if is_bad(case) or case["verdict"] in ("flaky", "still-failing"):
-            kind = cause(case).partition(":")[0]
-            groups.setdefault((case["verdict"], function_of(case), kind), []).append(case)
-    found = [
-        Failure(
-            title=f"{verdict}: {short_id(function)}, {len(cases)} case{'s' * (len(cases) > 1)}"
-            + (
-                "" if is_bad(cases[0]) or verdict == "flaky" else " (upstream's; fails on main too)"
-            ),
-            cause=cause(cases[0]),
-            rerun=rerun(results, cases[0]),
-            bad=is_bad(cases[0]),
-        )
-        for (verdict, function, _), cases in groups.items()
+def coverage(changed: list[ChangedCode]) -> list[str]:
+    if not changed:
+        return []
+    lines = sum(len({line for hunk in code.hunks for line in hunk}) for code in changed)
+    executed = sum(len(code.executed) for code in changed)
+    with_numbers = sum(bool(code.with_numbers) for code in changed)
+    return [
+        f"Passing cases executed {executed} of {count(lines, 'changed statement')}, and "
+        f"{with_numbers} of {count(len(changed), 'changed function')} with numbers compared."
     ]
-    return sorted(found, key=lambda failure: not failure.bad)
 
 
-def rerun(results: Results, case: Case) -> str:
-    alone = "each" in results
-    words = ["--each", *case["patches"]] if alone else [case["id"]]
-    return f"{results['rerun']} {' '.join(map(_quote, words))}"
+def missed(code: ChangedCode) -> str:
+    return line_ranges(code.missed) if code.missed else ""
 
 
-def _quote(word: str) -> str:
-    """Upstream's ids are full of single quotes, which shlex makes unreadable."""
-    return f'"{word}"' if "'" in word and set(word).isdisjoint('"$`\\!') else shlex.quote(word)
-
-
-def cause(case: Case) -> str:
-    patched = case["patched"]
-    if case["verdict"] == "lost":
-        if patched["outcome"] == "passed":
-            return "compared numbers on main, but none on the patched tree"
-        return (
-            f"{patched['outcome']} on the patched tree: {patched.get('message', 'not collected')}"
+def edit(edited: EditedTest) -> str:
+    by = f" by {edited.patch}" if edited.patch else ""
+    parts = ["declared"] if edited.declared else []
+    if edited.old_run:
+        parts.append(
+            f"its old version passes {edited.old_passed} of {count(edited.old_run, 'case')}"
         )
-    return str(patched.get("message") or f"on main: {case['base'].get('message')}")
-
-
-def short_id(test_id: str) -> str:
-    path, _, rest = test_id.partition("::")
-    return rest if rest.startswith("Test") else f"{path.rpartition('/')[2]}::{rest}"
+    if not edited.declared:
+        parts.append(f"it {' and '.join(edited.harms)}" if edited.harms else "it loses nothing")
+    return f"{edited.name} is edited{by}: {'; '.join(parts)}"

@@ -1,1 +1,1 @@
-"""What runs inside pytest, in the venv. It imports nothing from the rest of the tool."""
+"""What runs inside one tree: a pytest process that stays up and answers requests."""

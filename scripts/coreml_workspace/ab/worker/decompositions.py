@@ -1,12 +1,14 @@
 """Spare `run_decompositions` two chores that change nothing in its result.
 
-Both are torch's private code. With a torch that lacks them, this does nothing.
+Both are torch's private code. With a torch that lacks them, this does nothing, and says so.
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest.mock import patch
+
+from coreml_reference.testing.replacement import Replacement
 
 
 class _CheapCallable:
@@ -19,10 +21,13 @@ class _CheapCallable:
         return callable(value)
 
 
-def install() -> None:
+def install() -> Iterator[Replacement]:
+    if "torch" not in sys.modules:
+        return
     # `py_impl` runs thousands of times an export, and evaluates `Callable[...]` annotations.
-    if hasattr(ops := sys.modules.get("torch._ops"), "Callable"):
+    if found := hasattr(ops := sys.modules.get("torch._ops"), "Callable"):
         vars(ops)["Callable"] = _CheapCallable()
+    yield Replacement("cheap annotations in torch._ops", found, guards_verdict=False)
 
     # It lists the dispatcher's ops again for each of some thirty namespaces; once is enough.
     program, utils = map(sys.modules.get, ("torch.export.exported_program", "torch._export.utils"))
@@ -36,3 +41,6 @@ def install() -> None:
                 return collect()
 
         vars(program)["_collect_all_valid_cia_ops"] = collect_once
+    yield Replacement(
+        "one list of torch's ops", bool(collect and materialize), guards_verdict=False
+    )

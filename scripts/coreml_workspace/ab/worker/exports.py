@@ -3,30 +3,29 @@
 import io
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
-TORCH_UTILS = "coremltools.converters.mil.frontend.torch.test.testing_utils"
+from coreml_reference.testing.probes import TORCH_UTILS
+from coreml_reference.testing.replacement import Replacement
 
 
 class SharedExports:
-    """Wraps upstream's `export_torch_model_to_frontend`, within one family of cases."""
+    """Wraps upstream's `export_torch_model_to_frontend`, until `forget` is called."""
 
     def __init__(self) -> None:
-        self.family = ""
         self.programs: dict[bytes, Any] = {}
 
-    def enter(self, family: str) -> None:
-        if family != self.family:
-            self.family = family
-            self.programs.clear()
+    def forget(self) -> None:
+        self.programs.clear()
 
-    def install(self) -> None:
+    def install(self) -> Iterator[Replacement]:
         if utils := sys.modules.get(TORCH_UTILS):
-            vars(utils)["export_torch_model_to_frontend"] = self.wrap(
-                utils.export_torch_model_to_frontend
-            )
+            export = getattr(utils, "export_torch_model_to_frontend", None)
+            if export:
+                vars(utils)["export_torch_model_to_frontend"] = self.wrap(export)
+            yield Replacement("one export for all backends", bool(export), guards_verdict=False)
 
     def wrap(self, export: Callable[..., Any]) -> Callable[..., Any]:
         def shared(model: Any, input_data: Any, frontend: Any, *args: Any, **options: Any) -> Any:

@@ -1,43 +1,80 @@
-"""One outcome from the setup, call and teardown of a test."""
+"""One trial from the setup, call and teardown of a test."""
 
 import re
 import traceback
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import pytest
 
+from coreml_reference import ModelRefused
+from coreml_workspace.ab.results.cases import Attempt, Evidence, Outcome, Size, Trial
+from coreml_workspace.ab.worker import packages
+from coreml_workspace.ab.worker.messages import Setup
+
 MESSAGE_LENGTH = 400
 TRACEBACK_FRAMES = 6
 PYTEST_ITSELF = re.compile(r"/(_pytest|pluggy)/")
+# The machine may be the cause of these.
+PASSING_TROUBLE = (OSError, MemoryError, RecursionError)
+Phase = tuple[pytest.TestReport, pytest.CallInfo[None]]
 
 
-def summarise(
-    phases: list[tuple[pytest.TestReport, pytest.CallInfo[None]]], tree: str
-) -> dict[str, Any]:
-    observed: dict[str, Any] = {"evidence": "none"}
+def summarise(phases: list[Phase], seconds: float, setup: Setup) -> Trial:
+    seen: dict[str, Any] = {}
     for report, _ in phases:
-        observed |= getattr(report, "coreml", {})
-    for report, call in phases:
-        if report.failed:
-            if call.excinfo is None:
-                return observed | {"outcome": "failed", "message": report.longreprtext}
-            return observed | {"outcome": "failed", **_failure(call.excinfo.value, tree)}
-    for report, call in phases:
-        if report.skipped:
-            outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
-            reason = getattr(report, "wasxfail", call.excinfo and call.excinfo.value)
-            return observed | {"outcome": outcome, "message": _one_line(str(reason))}
-    return observed | {"outcome": "passed"}
+        # Taken off, because pytest keeps every report.
+        seen |= vars(report).pop("coreml", {})
+    attempt = Attempt(
+        Outcome.PASSED,
+        Evidence(seen.get("evidence", Evidence.NONE)),
+        round(seconds, 3),
+        unsupported=tuple(seen.get("unsupported", ())),
+        refusal=seen.get("refusal") or "",
+        disagreements=tuple(seen.get("disagreements", ())),
+        risks=tuple(seen.get("risks", ())),
+        fault=seen.get("fault") or "",
+    )
+    error = None
+    if failure := _first(phases, lambda report: report.failed):
+        error = failure[1].excinfo.value if failure[1].excinfo else None
+        message, detail = _explain(error, setup) if error else (failure[0].longreprtext, "")
+        attempt = replace(attempt, outcome=Outcome.FAILED, message=message, detail=detail)
+    elif skip := _first(phases, lambda report: report.skipped):
+        report, call = skip
+        outcome = Outcome.XFAILED if hasattr(report, "wasxfail") else Outcome.SKIPPED
+        reason = getattr(report, "wasxfail", call.excinfo and call.excinfo.value)
+        attempt = replace(attempt, outcome=outcome, message=_one_line(str(reason)))
+    return Trial(
+        (replace(attempt, needs=packages.missing(attempt.message)),),
+        tuple(seen.get("models", ())),
+        tuple(Size(*size) for size in seen.get("sizes", ())),
+        tuple(map(tuple, seen.get("tolerances", ()))),
+        cannot_flake=error is not None and _is_conversion_error(error, setup),
+    )
 
 
-def _failure(error: BaseException, tree: str) -> dict[str, str]:
+def _first(phases: list[Phase], test: Callable[[pytest.TestReport], bool]) -> Phase | None:
+    return next((phase for phase in phases if test(phase[0])), None)
+
+
+def _is_conversion_error(error: BaseException, setup: Setup) -> bool:
+    """Whether the converter raised it, or Core ML's rules, rather than a test or the machine."""
+    file = traceback.extract_tb(error.__traceback__)[-1].filename.removeprefix(f"{setup.tree}/")
+    in_source = file in setup.blobs and file not in setup.test_files
+    return isinstance(error, ModelRefused) or (in_source and not isinstance(error, PASSING_TROUBLE))
+
+
+def _explain(error: BaseException, setup: Setup) -> tuple[str, str]:
+    """In one line, and with the last frames."""
     frames = traceback.extract_tb(error.__traceback__, limit=-TRACEBACK_FRAMES)
     theirs = [frame for frame in frames if not PYTEST_ITSELF.search(frame.filename)]
     frames = traceback.StackSummary.from_list(theirs or frames)
     # A bare assert has no message: its source line stands in.
     cause = f"{type(error).__name__}: {str(error).strip() or frames[-1].line}"
     detail = "\n".join(["".join(frames.format()) + cause[:4000], *getattr(error, "__notes__", ())])
-    return {"message": _one_line(cause), "detail": detail.replace(f"{tree}/", "")}
+    return _one_line(cause.replace(f"{setup.tree}/", "")), detail.replace(f"{setup.tree}/", "")
 
 
 def _one_line(text: str) -> str:

@@ -171,7 +171,7 @@ def _report_needless(workspace: Workspace) -> None:
 
     note("Running each patch's tests without it")
     try:
-        needless = passes_without(workspace, stack.load(workspace).patches)
+        needless = passes_without(stack.load(workspace))
     except WorkspaceError as error:
         raise WorkspaceError(f"the pin has moved, but the tests could not run: {error}") from None
     for slug in needless:

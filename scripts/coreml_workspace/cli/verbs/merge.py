@@ -9,9 +9,9 @@ example:
 import argparse
 from pathlib import Path
 
-from coreml_workspace.ab import shards
+from coreml_workspace.ab.results import shards
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.report import store
+from coreml_workspace.report import files
 from coreml_workspace.workspace import Workspace
 
 
@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(workspace: Workspace, args: argparse.Namespace) -> int:
-    parts = [store.read(path) for path in args.files]
+    parts = [files.read(path) for path in args.files]
     for path, part in zip(args.files, parts, strict=True):
-        if not part["selection"]["shard"]:
+        if not part.selection.shard:
             raise WorkspaceError(f"{path} is not a shard: give results of `test --shard I/N`")
-    return store.publish(workspace, shards.merge(parts))
+    return files.publish(workspace, shards.merge(parts))

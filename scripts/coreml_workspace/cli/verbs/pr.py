@@ -1,45 +1,57 @@
 """Prepare one patch as an upstream pull request. Nothing is pushed.
 
-It needs a green `test` or `test --each` of the tree as it is now. It then measures the patch alone,
-and writes the pull request's body and its commits to .work/pr/SLUG/.
+It measures the patch alone, as `test --each SLUG` does, and runs only what is not stored. If that
+is GOOD, it writes the pull request's body and its commits to .work/pr/SLUG/.
 
 example:
   coreml-workspace pr pool-unbatched
 """
 
 import argparse
+from dataclasses import replace
 
-from coreml_workspace.ab import each, results
-from coreml_workspace.ab.plan import Options
+from coreml_workspace.ab import each
+from coreml_workspace.ab.execution.runner import with_runner
+from coreml_workspace.ab.results.document import Status
+from coreml_workspace.ab.selection.subject import Wishes
+from coreml_workspace.cli import running
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.output import say
-from coreml_workspace.pull_request import body, branch, evidence, sending
-from coreml_workspace.report import terminal
-from coreml_workspace.series import stack
+from coreml_workspace.pull_request import body, branch, sending
+from coreml_workspace.report import files
+from coreml_workspace.series import series_file, stack
 from coreml_workspace.workspace import Workspace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("slug", metavar="SLUG", help="the patch's name, as `status` shows it")
+    running.add_budget(parser)
+    running.add_arguments(parser)
 
 
 def run(workspace: Workspace, args: argparse.Namespace) -> int:
-    stack.require_built(workspace)
-    slug = args.slug.removeprefix("patches/").removesuffix(".patch")
-    commits = each.committed(workspace, [slug])
-    needed = stack.with_dependencies(commits, slug)
+    slug = args.slug.removeprefix("patches/").removesuffix(series_file.SUFFIX)
+    # If this fails, the last body must not pass for this one's.
+    for folder in (workspace.work / "pr").glob("*"):
+        for name in ("body.md", f"{slug}{series_file.SUFFIX}") if folder.name == slug else ():
+            (folder / name).unlink(missing_ok=True)
+    built = stack.require_built(workspace)
+    each.require_committed(built, [slug])
+    needed = stack.with_dependencies(built.patches, slug)
     branch.author(workspace)  # fail before the tests run, not after
-    last_run = evidence.require_green(workspace, needed[-1])
 
+    wishes = Wishes(budget=not args.no_budget)
     try:
-        options = Options(runtime=last_run["runtime"])
-        measured = each.alone(workspace, commits, slug, options, neighbours=True)
+        results = with_runner(
+            built, running.options(args), lambda runner: each.alone(built, runner, slug, wishes)
+        )
     except WorkspaceError as error:
         raise WorkspaceError(f"{slug} does not stand alone: {error}") from error
-    if status := results.exit_status(measured):
-        print(terminal.render(measured | {"rerun": last_run["rerun"]}))
-        say(f"No pull request was prepared: {slug} does not stand alone.")
+    if results.status != Status.GOOD:
+        status = files.publish(
+            workspace, replace(each.joined(results, {slug: results}), rerun=running.rerun(args))
+        )
+        say(f"No pull request was prepared: alone, {slug} is {results.status}.")
         return status
-
-    sending.prepare(workspace, needed, body.render(needed, measured))
+    sending.prepare(workspace, needed, body.render(needed, results))
     return 0

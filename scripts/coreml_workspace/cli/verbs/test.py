@@ -1,130 +1,145 @@
-"""Run the same tests on main and on the patched tree, and compare them.
+"""Run the tests that reach a change on main and on the patched tree, and compare them.
 
 examples:
-  coreml-workspace test                       every slice, the patches' tests and the sweeps
-  coreml-workspace test TestPad TestMaxPool   classes; also slices, files and node ids
+  coreml-workspace test                       the series: its tests, and all that it reaches
+  coreml-workspace test --list                what that would run, why, and for how long
+  coreml-workspace test TestPad TestMaxPool   classes; also slices, files and case ids
   coreml-workspace test pad -k reflect        some cases of a slice
   coreml-workspace test --patch theirs.diff   someone's patch (this runs its code)
+  coreml-workspace test --pr 2701             an upstream pull request, against its own base
   coreml-workspace test --each                each patch alone, with only its Depends-On
+  coreml-workspace test --model mine.py       your own model, in every cell
   coreml-workspace test --shard 1/4           a quarter; `merge` joins the results
 
-exit status: 0 good, 1 a bad verdict, 2 the run was invalid or could not start
+exit status: 0 GOOD, 1 BAD, 2 UNPROVEN, INVALID, or the run could not start
 """
 
 import argparse
-import os
-import re
-import shlex
+from dataclasses import replace
 from pathlib import Path
 
-from coreml_workspace.ab import each, measure, plans
-from coreml_workspace.ab.plan import Options
-from coreml_workspace.ab.results import Results
+from coreml_workspace.ab import comparison, debugging, each, preview, rivals, subjects
+from coreml_workspace.ab.execution.runner import Runner, with_runner
+from coreml_workspace.ab.results.document import Results
+from coreml_workspace.ab.selection.subject import Subject, Wishes
+from coreml_workspace.cli import running
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.report import store
-from coreml_workspace.series import patchfile, stack
+from coreml_workspace.output import say
+from coreml_workspace.report import files
+from coreml_workspace.series import stack
+from coreml_workspace.series.stack import Stack
+from coreml_workspace.upstream import revisions
+from coreml_workspace.upstream.revisions import Comparison
 from coreml_workspace.workspace import Workspace
+
+# The options that say what is compared.
+_SUBJECT = ("patch", "ref", "pr", "base", "against")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    what = parser.add_argument_group("what is compared (default: main and .work/patched)")
+    add = what.add_mutually_exclusive_group().add_argument
+    add("--patch", type=Path, metavar="FILE", help="someone's .patch or .diff")
+    add("--ref", metavar="REF", help="a commit, branch or release, against its own base")
+    add("--pr", type=running.positive, metavar="N", help="upstream's pull request N")
+    add("--each", action="store_true", help="each patch alone; NAMEs are then patches")
+    what.add_argument("--base", metavar="REF", help="with --ref or --pr: another base")
+    what.add_argument(
+        "--against", metavar="SLUG", help="with --patch, --ref or --pr: our rival patch as main"
+    )
+
     add = parser.add_argument
-    add("targets", nargs="*", metavar="NAME", help="what to run; with --each, patch names")
+    add("targets", nargs="*", metavar="NAME", help="run only these; the verdict is about them")
     add("-k", dest="keyword", default="", metavar="EXPR", help="only matching cases, as in pytest")
-    kind = parser.add_mutually_exclusive_group()
-    kind.add_argument("--patch", type=Path, metavar="FILE", help="test this instead of the series")
-    kind.add_argument("--each", action="store_true", help="check that each patch stands alone")
+    add("--model", type=Path, metavar="FILE.py", help="a file that defines `model` and `inputs`")
+    running.add_budget(parser)
+    add("--shard", type=running.shard, metavar="I/N", help="run the I-th of N parts")
     add(
         "--changes-test",
         action="append",
         default=[],
         metavar="NAME",
-        help="accept an edit to this upstream test, as a Changes-Test trailer would",
+        help="accept an edit to this existing test, as a Changes-Test trailer would",
     )
-    add("--shard", type=_shard, metavar="I/N", help="run the I-th of N parts")
-    add(
-        "--runtime",
-        choices=["auto", "reference", "coreml", "both"],
-        default=Options.runtime,
-        help="what gives the numbers (default: Core ML on macOS, else the reference)",
-    )
-    add("-j", "--jobs", type=_positive, metavar="N", help="cores to use (default: all)")
-    add(
-        "--timeout",
-        type=_positive,
-        default=Options.timeout,
-        metavar="SECONDS",
-        help="how long one case may take (default: %(default)s)",
-    )
-    add("--no-cache", action="store_true", help="run everything again")
-    add(
-        "--no-shortcuts",
-        action="store_true",
-        help="no cache, shared exports or frozen heap, and pytest's own assert messages (slow)",
-    )
+    instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--list", action="store_true", help="say what would run and why, and run no A/B")
+    instead("--pdb", metavar="ID", help="run one case on the patched tree, in the debugger")
+    running.add_arguments(parser)
 
 
 def run(workspace: Workspace, args: argparse.Namespace) -> int:
-    stack.require_built(workspace)
-    options = Options(
+    if not (args.list or args.pdb):
+        files.clear(workspace)
+    _require_consistent(args)
+    built, options = stack.require_built(workspace), running.options(args)
+    wishes = Wishes(
+        names=[] if args.each else args.targets,
         keyword=args.keyword,
+        model=args.model and str(args.model.resolve()),
         shard=args.shard,
-        runtime=args.runtime,
-        timeout=args.timeout,
-        jobs=args.jobs,
-        use_cache=not (args.no_cache or args.no_shortcuts),
-        shortcuts=not args.no_shortcuts,
+        budget=not args.no_budget,
+        accepted=args.changes_test,
     )
-    kind = _each if args.each else _patch if args.patch else _series
-    return store.publish(workspace, kind(workspace, args, options) | {"rerun": _rerun(args)})
+    if args.each:
+        each.require_committed(built, args.targets)
+    compared = _subjects(built, args)
+    if args.pdb:
+        return debugging.debug(built, options, compared[-1], args.pdb)
+    if args.list:
+        for line in with_runner(built, options, lambda r: preview.describe(r, compared, wishes)):
+            say(line)
+        return 0
 
+    async def measure(runner: Runner) -> Results:
+        if args.each:
+            return await each.check(built, runner, args.targets, wishes)
+        if args.against:
+            return await rivals.compare(built, runner, compared, wishes)
+        return await comparison.compare(built, runner, compared[0], wishes)
 
-def _series(workspace: Workspace, args: argparse.Namespace, options: Options) -> Results:
-    plan = plans.for_series(workspace, args.targets, args.changes_test)
-    store.clear(workspace)
-    return measure.measure(
-        workspace,
-        plan,
-        options,
-        unchanged=lambda: stack.load(workspace).working_tree == plan.patched.id,
+    typed = [
+        word
+        for name in _SUBJECT
+        if (value := vars(args)[name])
+        for word in (f"--{name}", str(value))
+    ]
+    results = replace(
+        with_runner(built, options, measure),
+        rerun=running.rerun(args, typed if args.each else [*typed, "--no-cache"]),
+        patch=args.patch and args.patch.name,
     )
+    return files.publish(workspace, results)
 
 
-def _patch(workspace: Workspace, args: argparse.Namespace, options: Options) -> Results:
-    commits = patchfile.apply_file(workspace, args.patch, stack.load(workspace).pin_commit)
-    plan = plans.for_commits(workspace, commits, args.targets, args.changes_test)
-    store.clear(workspace)
-    return measure.measure(workspace, plan, options) | {"patch": args.patch.name}
-
-
-def _each(workspace: Workspace, args: argparse.Namespace, options: Options) -> Results:
-    if args.keyword or args.shard or args.changes_test:
+def _require_consistent(args: argparse.Namespace) -> None:
+    if args.each and (args.keyword or args.shard or args.changes_test or args.model):
         raise WorkspaceError(
-            "--each judges whole commits: leave out -k, --shard and --changes-test"
+            "--each judges whole commits: leave out -k, --shard, --model and --changes-test"
         )
-    commits = each.committed(workspace, args.targets)
-    store.clear(workspace)
-    return each.check(workspace, commits, args.targets, options)
+    if args.each and args.pdb and len(args.targets) != 1:
+        raise WorkspaceError("--pdb runs on one tree: name one patch after --each")
+    if args.base and not (args.ref or args.pr):
+        raise WorkspaceError("--base is the other side of --ref or --pr: give one of those too")
+    if args.against and (args.shard or not (args.patch or args.ref or args.pr)):
+        raise WorkspaceError("--against needs --patch, --ref or --pr, and takes no --shard")
+    if args.model and not args.model.is_file():
+        raise WorkspaceError(f"there is no {args.model}: give a file with `model` and `inputs`")
 
 
-def _rerun(args: argparse.Namespace) -> str:
-    """The command that reruns one case, less its id."""
-    under_nox = "NOX_CURRENT_SESSION" in os.environ
-    words = ["nox", "-s", "test", "--"] if under_nox else ["coreml-workspace", "test"]
+def _subjects(built: Stack, args: argparse.Namespace) -> list[Subject]:
+    if args.each:
+        # A run makes each one itself, so that a patch which does not apply alone is only red.
+        slugs = args.targets or [patch.slug for patch in built.patches]
+        return [subjects.alone(built, slug) for slug in slugs] if args.list or args.pdb else []
+    theirs: Comparison
     if args.patch:
-        words += ["--patch", str(args.patch)]
-    if args.runtime != Options.runtime:
-        words += ["--runtime", args.runtime]
-    return shlex.join([*words, "--no-cache"])
-
-
-def _shard(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d+)/(\d+)", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise argparse.ArgumentTypeError(f"{text!r} is no shard: give I/N with I from 1 to N")
-    return int(match[1]), int(match[2])
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"give a whole number from 1 up, not {text!r}")
-    return int(text)
+        theirs = revisions.of_file(built, args.patch)
+    elif args.ref:
+        theirs = revisions.of_ref(built, args.ref, args.base)
+    elif args.pr:
+        theirs = revisions.of_pull_request(built, args.pr, args.base)
+    else:
+        return [subjects.series(built)]
+    if args.against:
+        return subjects.rivals(built, *revisions.rivals(built, args.against, theirs))
+    return [subjects.theirs(built, theirs)]

@@ -1,0 +1,1 @@
+"""Edits to existing tests. Both trees run the new version, so no verdict shows what one hides."""

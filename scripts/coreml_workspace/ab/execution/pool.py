@@ -1,0 +1,202 @@
+"""The one pool of warm workers. Any free core takes any tree's work."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from coreml_workspace.ab.execution.options import Options
+from coreml_workspace.ab.execution.process import Worker
+from coreml_workspace.ab.execution.queue import Queue
+from coreml_workspace.ab.execution.tree import InvalidRun, Tree
+from coreml_workspace.ab.results.cases import Attempt, Evidence, Outcome, Trial
+from coreml_workspace.ab.worker.messages import (
+    Event,
+    Failed,
+    Finished,
+    Holds,
+    Listed,
+    Query,
+    Ready,
+    Record,
+    Request,
+    RunCases,
+    Started,
+)
+from coreml_workspace.upstream import libraries
+from coreml_workspace.workspace import Workspace
+
+# Outside a case: to start, to import a test file, or to list PyTorch's samples.
+PATIENCE_SECONDS = 3600
+# Lets faulthandler write where a case hangs.
+GRACE_SECONDS = 0.5
+
+
+@dataclass
+class _Job:
+    tree: Tree
+    request: Request
+    on_record: Callable[[str, Record], None]
+    answer: asyncio.Future[Listed | None]
+
+
+class Pool:
+    def __init__(self, workspace: Workspace, options: Options, debug: bool = False) -> None:
+        self.workspace, self.options, self.debug = workspace, options, debug
+        self.idle_shortcuts: set[str] = set()
+        self._queue: Queue[Tree, _Job] = Queue(options.cores)
+        self._workers: list[Worker] = []
+        self._idle: list[Worker] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._closed = False
+
+    async def ask(self, tree: Tree, query: Query) -> Listed:
+        listed = await self._submit(tree, query, 1, lambda *_: None)
+        assert listed
+        return listed
+
+    async def run(
+        self, tree: Tree, batches: list[tuple[str, ...]], on_record: Callable[[str, Record], None]
+    ) -> None:
+        """Each batch runs in one worker, in a row."""
+        answers = [self._submit(tree, RunCases(ids), len(ids), on_record) for ids in batches]
+        try:
+            await asyncio.gather(*answers)
+        finally:
+            for answer in answers:
+                answer.cancel()
+
+    async def close(self) -> None:
+        self._closed = True
+        for task in self._tasks:
+            task.cancel()
+        try:
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+        finally:
+            for worker in self._workers[:]:
+                self._stop(worker)
+
+    def _submit(
+        self, tree: Tree, request: Request, cost: int, on_record: Callable[[str, Record], None]
+    ) -> asyncio.Future[Listed | None]:
+        loop = asyncio.get_running_loop()
+        job = _Job(tree, request, on_record, loop.create_future())
+        self._queue.add(tree, job, cost)
+        # Not at once: the queue chooses better when it has all that is asked for together.
+        loop.call_soon(self._dispatch)
+        return job.answer
+
+    def _dispatch(self) -> None:
+        while not self._closed and (assignment := self._queue.take()):
+            if assignment.retire:
+                self._stop(self._take_idle(assignment.retire))
+            if assignment.job.answer.done():  # nobody waits for it any more
+                self._queue.done(assignment.tree, alive=assignment.warm)
+                continue
+            worker = self._take_idle(assignment.tree) if assignment.warm else None
+            task = asyncio.create_task(self._serve(worker, assignment.job))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    async def _serve(self, worker: Worker | None, job: _Job) -> None:
+        alive = False
+        try:
+            worker = worker or self._start(job.tree)
+            worker.send(job.request)
+            if isinstance(job.request, RunCases):
+                alive = await self._collect_records(worker, job, job.request)
+            else:
+                listed = await self._next_event(worker)
+                assert isinstance(listed, Listed)
+                _settle(job, listed)
+                alive = True
+        except Exception as error:
+            _settle(job, error)
+        if worker and alive:
+            self._idle.append(worker)
+        elif worker:
+            self._stop(worker)
+        self._queue.done(job.tree, alive=alive)
+        asyncio.get_running_loop().call_soon(self._dispatch)
+
+    async def _collect_records(self, worker: Worker, job: _Job, request: RunCases) -> bool:
+        """Whether the worker survived. If not, the cases that are left go back to the queue."""
+        left, alive = list(request.ids), True
+        while left and alive:
+            event = await self._next_event(worker)
+            if isinstance(event, Started):
+                event, alive = await self._end_of_case(worker, event.id)
+            assert isinstance(event, Finished)
+            left.remove(event.id)
+            job.on_record(event.id, event.record)
+        if left:
+            job.request = RunCases(tuple(left))
+            self._queue.add(job.tree, job, len(left))
+        else:
+            _settle(job, None)
+        return alive
+
+    async def _end_of_case(self, worker: Worker, case_id: str) -> tuple[Event, bool]:
+        start, limit = time.monotonic(), self.options.timeout
+        try:
+            if event := await worker.receive(None if self.debug else limit + GRACE_SECONDS):
+                return _unless_failed(worker, event), True
+            outcome, cause = Outcome.CRASHED, "the process died during this test"
+        except TimeoutError:
+            outcome, cause = Outcome.TIMEOUT, f"no result after {limit:g} s (--timeout)"
+        seconds = round(time.monotonic() - start, 3)
+        attempt = Attempt(outcome, Evidence.NONE, seconds, f"{cause}: see {self._log(worker)}")
+        return Finished(case_id, Record(Trial((attempt,)), holds=Holds.ONCE)), False
+
+    async def _next_event(self, worker: Worker) -> Event:
+        """Outside any case."""
+        try:
+            event = await worker.receive(PATIENCE_SECONDS)
+        except TimeoutError:
+            raise InvalidRun(worker.tree, "a worker hangs outside any test") from None
+        if event is None:
+            cause = f"a worker died outside any test, with {worker.last_words()}"
+            raise InvalidRun(worker.tree, f"{cause} (see {self._log(worker)})")
+        if isinstance(event, Ready):
+            self.idle_shortcuts.update(event.idle_shortcuts)
+            return await self._next_event(worker)
+        return _unless_failed(worker, event)
+
+    def _start(self, tree: Tree) -> Worker:
+        folder = tree.folder
+        if folder is None:
+            folders = (self.workspace.work / "scratch" / str(n) for n in itertools.count(1))
+            taken = {worker.folder for worker in self._workers}
+            folder = next(each for each in folders if each not in taken)
+            libraries.lay_out(self.workspace, tree.native_id, tree.id, folder)
+        self._workers.append(Worker(self.workspace, tree, folder, self.options, self.debug))
+        return self._workers[-1]
+
+    def _take_idle(self, tree: Tree) -> Worker:
+        worker = next(worker for worker in self._idle if worker.tree == tree)
+        self._idle.remove(worker)
+        return worker
+
+    def _stop(self, worker: Worker) -> None:
+        self._workers.remove(worker)
+        worker.stop()
+
+    def _log(self, worker: Worker) -> Path:
+        return worker.log.relative_to(self.workspace.root)
+
+
+def _unless_failed(worker: Worker, event: Event) -> Event:
+    if isinstance(event, Failed):
+        raise InvalidRun(worker.tree, event.cause)
+    return event
+
+
+def _settle(job: _Job, answer: Listed | Exception | None) -> None:
+    if job.answer.done():
+        return
+    if isinstance(answer, Exception):
+        job.answer.set_exception(answer)
+    else:
+        job.answer.set_result(answer)

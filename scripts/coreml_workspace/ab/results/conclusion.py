@@ -1,0 +1,138 @@
+"""What a run's cases show only together: that it is invalid, red or unproven."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.cases import CELLS, Case, Evidence, Outcome, Verdict
+from coreml_workspace.ab.results.document import ChangedCode, Results
+from coreml_workspace.output import count, some
+
+
+def conclude(results: Results) -> Results:
+    """Add those findings. A shard is only a part, so its merge gets most of them."""
+    cases, selection = results.tests, results.selection
+    invalid = results.invalid or _faults(cases)
+    if invalid or selection.shard:
+        return replace(results, invalid=invalid, unproven=_joined(results, _lacks_numbers(cases)))
+    problems = [*results.problems, *(_never_run(cases) if selection.whole_tests else ())]
+    unexecuted = () if selection.named else _unexecuted(results.changed_code)
+    unproven = _joined(results, [*unexecuted, *_lacks_numbers(cases), *_lacks_packages(cases)])
+    # Where no case can run, the reason for that says more than an empty selection does.
+    if any(case.is_bad or case.patched.passed for case in cases):
+        invalid = _empty_cells(cases) if selection.whole_matrix else []
+    elif not (unproven or results.problems):
+        invalid = [_nothing_passed(results)]
+    return replace(results, invalid=invalid, problems=problems, unproven=unproven)
+
+
+def line_ranges(lines: list[int]) -> str:
+    """Such as "lines 3-5, 9"."""
+    runs: list[list[int]] = []
+    for line in sorted(lines):
+        if runs and line == runs[-1][1] + 1:
+            runs[-1][1] = line
+        else:
+            runs.append([line, line])
+    text = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+    return f"line{'s' * (len(lines) > 1)} {text}"
+
+
+def _joined(results: Results, more: list[str]) -> list[str]:
+    return list(dict.fromkeys([*results.unproven, *more]))
+
+
+def _faults(cases: list[Case]) -> list[str]:
+    faults = {side.fault: case.id for case in cases for side in (case.main, case.patched)}
+    return [
+        f"the reference runtime failed in {ids.short(case_id)}, which says nothing about the patch "
+        f"({fault}): report it, or leave the case out"
+        for fault, case_id in faults.items()
+        if fault
+    ]
+
+
+def _nothing_passed(results: Results) -> str:
+    if results.tests:
+        return "every selected case is skipped, or fails on main too: select others"
+    if results.selection.named:
+        return "the selection is empty: check the names and -k"
+    return "the selection is empty, as the change has no code and no test: name the tests to run"
+
+
+def _empty_cells(cases: list[Case]) -> list[str]:
+    if not any(case.cell in CELLS for case in cases):
+        return []
+    # A case that returns early passes, but fills no cell.
+    filled = {
+        case.cell
+        for case in cases
+        for side in (case.main, case.patched)
+        if side.failed or (side.passed and side.evidence != Evidence.NONE)
+    }
+    return [
+        f"no case ran in the cell {' '.join(map(str, cell))}: select more, or narrow on purpose "
+        "with -k"
+        for cell in CELLS
+        if cell not in filled
+    ]
+
+
+def _never_run(cases: list[Case]) -> list[str]:
+    """A skip that a patch adds holds on both sides, so no verdict shows it."""
+    own = [case for case in cases if case.own and case.verdict != Verdict.LOST]
+    ran = [case for case in own if case.patched.passed or case.patched.failed or case.patched.needs]
+    idle = {ids.function_of(case.id) for case in own} - {ids.function_of(case.id) for case in ran}
+    return [f"{name} is skipped or xfailed in every case: make it run" for name in sorted(idle)]
+
+
+def _unexecuted(changed: list[ChangedCode]) -> Iterator[str]:
+    for code in changed:
+        if not code.missed_hunks:
+            continue
+        where = f"{code.name} in {code.path}"
+        if code.at_import:
+            what = f"anything that uses {where}"
+        elif code.cases:
+            lines = [line for hunk in code.missed_hunks for line in hunk]
+            what = f"the change at {line_ranges(lines)} of {where}"
+        else:
+            what = where
+        yield f"no passing case executed {what}: add a test that does, or try `--no-budget`"
+
+
+def _lacks_numbers(cases: list[Case]) -> list[str]:
+    groups: dict[tuple[str, str], list[Case]] = {}
+    for case in cases:
+        if not (case.patched.passed and case.patched.could_not_run):
+            continue
+        if case.main.passed and case.main.has_numbers:
+            what = "compared numbers on main, and no longer can"
+        elif case.main.failed or case.main.outcome == Outcome.XFAILED:
+            what = "would be fixed, but nothing here could run the model"
+        else:
+            continue
+        if lacking := ", ".join(case.patched.unsupported):
+            why = f"the reference runtime lacks {lacking}: avoid that, or run on a Mac"
+        else:
+            why = f"{case.patched.refusal}: make a model that loads"
+        groups.setdefault((what, why), []).append(case)
+    return [
+        f"{count(len(group), 'case')} of {_tests(group)} {what}; {why}"
+        for (what, why), group in groups.items()
+    ]
+
+
+def _lacks_packages(cases: list[Case]) -> list[str]:
+    waiting: dict[str, list[Case]] = {}
+    for case in cases:
+        if case.own and case.patched.needs:
+            waiting.setdefault(case.patched.needs, []).append(case)
+    return [
+        f"{_tests(group)} cannot run without {package}: run `build --with {package}`"
+        for package, group in waiting.items()
+    ]
+
+
+def _tests(cases: list[Case]) -> str:
+    return some(sorted({ids.short(ids.function_of(case.id)) for case in cases}), 1)

@@ -1,0 +1,147 @@
+"""Which tests a change adds, and which existing test code it edits."""
+
+import re
+from dataclasses import dataclass, field
+
+from coreml_workspace.ab.code.changes import FileChange, StepChange, compare, is_test_name
+from coreml_workspace.ab.code.outline import Kind, qualified
+from coreml_workspace.ab.code.users import Definition
+from coreml_workspace.ab.execution import conditions
+from coreml_workspace.ab.execution.sources import NotPython, Sources, is_test_module, parse
+from coreml_workspace.ab.selection import changed_code
+from coreml_workspace.git.commits import Commit
+from coreml_workspace.series.trees import is_test_path
+
+# Past this many users, an edited table or helper counts as shared by all.
+MOST_USERS = 10
+# A top-level class without a decorator, where the text can be cut without parsing it.
+_CLASS_START = re.compile(rb"(?<=\n\n)(?=class \w)")
+
+
+@dataclass
+class ChangedTests:
+    """Each is a target, such as `FILE::Class::function`, `FILE::TABLE` or `FILE`."""
+
+    added: set[str] = field(default_factory=set)
+    # Tests that are new or differ, and classes whose shared code differs.
+    to_run: set[str] = field(default_factory=set)
+    # What existed before, and is now different or gone.
+    edited: set[str] = field(default_factory=set)
+
+
+def between(sources: Sources, old: str, new: str) -> ChangedTests:
+    """Both are ids, of commits or trees. Raises NotPython."""
+    key = conditions.digest(["tests", conditions.tool_id(), old, new])
+    found: ChangedTests | None = sources.store.get(key)
+    if found is None:
+        found = _between(sources, old, new)
+        sources.store.put(key, "", found)
+    return found
+
+
+def _between(sources: Sources, old: str, new: str) -> ChangedTests:
+    found = ChangedTests()
+    for path, (before, after) in sources.changed_files(old, new).items():
+        if not is_test_path(path):
+            continue
+        if not path.endswith(".py"):
+            found.edited.update([path] if before else [])
+            continue
+        one = in_file(path, sources.blob(before), sources.blob(after))
+        # A new file's own code reaches no existing test, unless pytest loads it for all of them.
+        if before or path.endswith("conftest.py"):
+            found.edited |= one.edited
+        if is_test_module(path):
+            found.added |= one.added
+            found.to_run |= one.to_run | ({path} if not before else set())
+    for edited in found.edited:
+        if edited.count("::") == 1 and not edited.partition("::")[2].lower().startswith("test"):
+            found.to_run.update(affected(sources, new, edited))
+    return found
+
+
+def affected(sources: Sources, tree: str, edited: str) -> list[str]:
+    """The tests or the class that an edit bears on. Nothing, if it may bear on any test."""
+    path, _, name = edited.partition("::")
+    owner = name.partition("::")[0]
+    if not (name and is_test_module(path)):
+        return []
+    if is_test_name(name.replace("::", ".")):
+        return [edited]
+    if owner.startswith("Test"):
+        return [f"{path}::{owner}"]
+    users = changed_code.tracer(sources, tree).users([Definition(path, "", owner)])
+    if len(users) > MOST_USERS or not all(is_test_name(user) for _, user in users):
+        return []
+    return sorted(f"{file}::{user.replace('.', '::')}" for file, user in users)
+
+
+def in_commit(sources: Sources, commit: Commit) -> ChangedTests:
+    try:
+        return between(sources, f"{commit.id}^", commit.id)
+    except NotPython:  # a later commit has mended it, or the whole change is refused
+        return ChangedTests()
+
+
+def in_file(path: str, before: bytes, after: bytes) -> ChangedTests:
+    def target(name: str) -> str:
+        return "::".join([path, *filter(None, name.partition("#")[0].split("."))])
+
+    try:
+        old, new = (parse(path, text) for text in _without_common_classes(before, after))
+    except NotPython:  # the cut may have fallen inside a string
+        old, new = parse(path, before), parse(path, after)
+    change, found = compare(old, new, holds_tests=True), ChangedTests()
+    edited_names = []
+    for function in change.functions:
+        if function.old_span or "#" in function.name:
+            edited_names.append(function.name)
+        if function.new_span and is_test_name(function.name):
+            found.to_run.add(target(function.name))
+            found.added.update([] if function.old_span else [target(function.name)])
+    for step in change.steps:
+        edited_names += _edited_by(step)
+        # It may inherit all of its tests.
+        is_test_class = step.kind == Kind.CLASS and min(step.binds).startswith("Test")
+        if step.added and is_test_class and not step.scope:
+            found.to_run.add(target(min(step.binds)))
+    for name in edited_names:
+        found.edited.add(target(name))
+        owner = name.partition(".")[0]
+        if owner.startswith("Test") and not is_test_name(name) and not _is_gone(change, owner):
+            found.to_run.add(target(owner))
+    return found
+
+
+def _without_common_classes(before: bytes, after: bytes) -> list[bytes]:
+    """Parsing all of test_torch_ops.py for each commit would cost more than its tests."""
+    versions = [_CLASS_START.split(text) for text in (before, after)]
+    common = set(versions[0][1:]) & set(versions[1][1:])
+    # The name stays, since a second class of that name would hide the first.
+    return [
+        b"".join(
+            re.sub(rb"(?s)(class \w+).*", rb"\1: pass\n", p, count=1) if p in common else p
+            for p in parts
+        )
+        for parts in versions
+    ]
+
+
+def _edited_by(step: StepChange) -> list[str]:
+    """The existing code that behaves differently for it. "" is the module's own."""
+    if step.in_new_class or step.kind in (Kind.DOCSTRING, Kind.BLOCK):
+        return []
+    names = [qualified(step.scope, name) for name in step.binds]
+    if step.kind == Kind.OTHER:
+        return [step.scope]
+    if not step.added:
+        # An import that goes breaks its users loudly. A function has a change of its own.
+        return [] if step.kind in (Kind.IMPORT, Kind.FUNCTION) else names
+    if step.replaces:
+        return [step.scope] if step.replaces == Kind.IMPORT else names
+    return [step.scope] if step.acts_unasked else []
+
+
+def _is_gone(change: FileChange, name: str) -> bool:
+    steps = [s for s in change.steps if s.kind == Kind.CLASS and name in s.binds and not s.scope]
+    return bool(steps) and not any(step.added for step in steps)

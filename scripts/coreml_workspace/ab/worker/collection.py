@@ -1,0 +1,152 @@
+"""Collect tests when they are asked for: test_torch_ops.py alone has some 50,000 cases."""
+
+import inspect
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pytest
+
+from coreml_reference.testing.sampling import covering, parameter_values
+from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.cases import Cell
+from coreml_workspace.ab.worker import packages
+from coreml_workspace.ab.worker.messages import ListedCase, Listing, ListTests, Setup
+
+Node = pytest.Item | pytest.Collector
+
+
+@dataclass
+class _Expanded:
+    children: list[Node] = field(default_factory=list)
+    # The test functions whose cases have not been made yet.
+    functions: dict[str, object] = field(default_factory=dict)
+    error: str = ""
+    needs: str = ""
+
+
+class Collection:
+    """A pytest plugin. Each node is collected once: upstream's parameters are iterators."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.roots: list[Node] = []
+        self.expanded: dict[pytest.Collector, _Expanded] = {}
+        self.expanding: _Expanded | None = None
+        self.ids: dict[Node, str] = {}
+
+    def start(self, session: pytest.Session) -> None:
+        self.session = session
+        folders = [self.setup.tree, self.setup.workspace / ids.SWEEPS]
+        # Relative, since pytest takes a "[" in the workspace's own path for a parameter.
+        paths = [os.path.relpath(folder) for folder in folders if folder.is_dir()]
+        self.roots = list(session.perform_collect(paths, genitems=False))
+        for node in self.roots[0].listchain()[1:]:
+            node.name = "tree"  # -k matches folder names, which must not tell the trees apart
+
+    def id_of(self, node: Node) -> str:
+        if node not in self.ids:
+            in_tree = node.path.is_relative_to(self.setup.tree)
+            path = node.path.relative_to(self.setup.tree if in_tree else self.setup.workspace)
+            self.ids[node] = path.as_posix() + "".join(node.nodeid.partition("::")[1:])
+        return self.ids[node]
+
+    def listing(self, query: ListTests) -> Listing:
+        trouble = Listing()
+        items = self.find(query.target, trouble)
+        matched = bool(items)
+        config = self.session.config
+        config.option.keyword = query.keyword
+        config.hook.pytest_collection_modifyitems(session=self.session, config=config, items=items)
+        functions: dict[str, list[pytest.Item]] = {}
+        for item in items:
+            functions.setdefault(ids.function_of(self.id_of(item)), []).append(item)
+        few = {item for cases in functions.values() for item in covering(cases)}
+        cases = [
+            ListedCase(self.id_of(item), _cell(item), item in few, _values(item, query))
+            for item in items
+        ]
+        return Listing(cases, matched, trouble.errors, trouble.needs)
+
+    def find(self, target: str, trouble: Listing) -> list[pytest.Item]:
+        """The target's cases. What could not be collected is added to `trouble`."""
+        wanted = ids.function_of(target)
+        roots = self.roots[1:] if ids.is_sweep(target) else self.roots[:1]
+        items = [item for root in roots for item in self._below(root, wanted, trouble)]
+        return items if wanted == target else [i for i in items if self.id_of(i) == target]
+
+    def _below(self, node: pytest.Collector | Any, target: str, trouble: Listing) -> Iterator[Any]:
+        found = self._expand(node)
+        way = ids.enclosing(target)
+
+        def leads_there(node_id: str) -> bool:
+            return node_id in way or target in ids.enclosing(node_id)
+
+        for name in [n for n in found.functions if leads_there(f"{self.id_of(node)}::{n}")]:
+            found.children += self._make_cases(node, name, found)
+        if found.needs:
+            trouble.needs[self.id_of(node)] = found.needs
+        elif found.error:
+            trouble.errors.append(f"{node.path.name} could not be collected: {found.error}")
+        is_inside = target in ids.enclosing(self.id_of(node))
+        for child in found.children:
+            if isinstance(child, pytest.Item):
+                if is_inside or ids.function_of(self.id_of(child)) == target:
+                    yield child
+            elif leads_there(self.id_of(child)):
+                yield from self._below(child, target, trouble)
+
+    def _expand(self, node: pytest.Collector) -> _Expanded:
+        if node not in self.expanded:
+            self.expanded[node] = self.expanding = found = _Expanded()
+            node.ihook.pytest_collectstart(collector=node)
+            report = node.ihook.pytest_make_collect_report(collector=node)
+            self.expanding = None
+            found.children = list(report.result)
+            if not report.passed:
+                reason = str(report.longrepr[2]) if report.skipped else report.longreprtext
+                cause = reason.strip().splitlines()[-1].removeprefix("E ").strip()
+                found.needs = packages.missing(cause)
+                found.error = cause.replace(f"{self.setup.workspace}/", "") * report.failed
+        return self.expanded[node]
+
+    def _make_cases(self, node: pytest.Collector, name: str, found: _Expanded) -> list[Node]:
+        try:
+            made = node.ihook.pytest_pycollect_makeitem(
+                collector=node, name=name, obj=found.functions.pop(name)
+            )
+        except (Exception, pytest.fail.Exception) as error:
+            found.error = f"{type(error).__name__}: {error}"
+            return []
+        return made if isinstance(made, list) else [made] if made else []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(
+        self, collector: pytest.Module | pytest.Class, name: str, obj: object
+    ) -> list[Node] | None:
+        if self.expanding and not inspect.isclass(obj) and collector.istestfunction(obj, name):
+            self.expanding.functions[name] = obj
+            return []
+        return None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_parametrize_id(self, val: object, argname: str) -> str:
+        # Upstream's conftest does this to every test collected after it, whatever its folder.
+        return f"{argname}={val!s}"
+
+
+def _cell(item: pytest.Item) -> Cell:
+    parameters: dict[str, Any] = item.callspec.params if hasattr(item, "callspec") else {}
+    backend = parameters.get("backend")
+    if isinstance(backend, tuple):
+        name, precision = (*backend, None)[:2]
+    else:
+        name, precision = getattr(backend, "backend", None), getattr(backend, "precision", None)
+    frontend = getattr(parameters.get("frontend"), "name", None)
+    return Cell(name, precision, frontend and frontend.lower())
+
+
+def _values(item: pytest.Item, query: ListTests) -> frozenset[str]:
+    values = parameter_values(item) if query.with_values else {}
+    return frozenset(f"{name}={value}" for name, value in values.items())

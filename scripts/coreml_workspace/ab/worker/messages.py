@@ -1,0 +1,136 @@
+"""What the pool and a worker say to each other."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+
+from coreml_workspace.ab.code.footprints import Footprint
+from coreml_workspace.ab.results.cases import Cell, Trial
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The first message."""
+
+    tree: Path
+    # The git blob of each Python file that the tree should hold, and which of them are tests.
+    blobs: dict[str, str]
+    test_files: frozenset[str]
+    # Files that come with the native libraries.
+    native_files: frozenset[str]
+    workspace: Path
+    scratch: Path
+    bytecode: Path
+    shortcuts: bool
+    pytest_options: list[str]
+
+
+@dataclass(frozen=True)
+class ListTests:
+    """The cases of a folder, file, class or function, or one case."""
+
+    target: str
+    keyword: str = ""
+    with_values: bool = False
+
+
+@dataclass(frozen=True)
+class ListOps:
+    """A few cheap cases for each op that PyTorch has samples of."""
+
+
+@dataclass(frozen=True)
+class ListGenerated:
+    """The ops' samples or, given `others`, their neighbours: all, or the `first` so many."""
+
+    ops: tuple[str, ...]
+    others: tuple[str, ...] | None = None
+    first: int | None = None
+
+
+@dataclass(frozen=True)
+class RunCases:
+    """They run in a row, and may share what they compute."""
+
+    ids: tuple[str, ...]
+
+
+Query = ListTests | ListOps | ListGenerated
+Request = Query | RunCases
+
+
+@dataclass(frozen=True, slots=True)
+class ListedCase:
+    id: str
+    cell: Cell
+    # Whether it is one of a few cases of its test in which every parameter value occurs.
+    covers: bool = True
+    # As "name=value", if they were asked for.
+    values: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Listing:
+    cases: list[ListedCase] = field(default_factory=list)
+    # Whether the target names anything, before the keyword narrows it.
+    matched: bool = False
+    errors: list[str] = field(default_factory=list)
+    # The package that a file lacks, by the file's path.
+    needs: dict[str, str] = field(default_factory=dict)
+    # For ListOps: the names that each op's translation may be registered under.
+    aten_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+class Holds(Enum):
+    """For how long an answer holds."""
+
+    WHILE_UNTOUCHED = auto()
+    FOR_THIS_TREE = auto()  # another process took part, and what it executed is not known
+    ONCE = auto()
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a case did on one tree, and all that this depends on."""
+
+    trial: Trial
+    executed: Footprint = field(default_factory=dict)
+    # What only the cases before it in the same request executed. It may have used their results.
+    inherited: Footprint = field(default_factory=dict)
+    # What the process executed outside any case, and the files that it had imported.
+    imports: Footprint = field(default_factory=dict)
+    holds: Holds = Holds.WHILE_UNTOUCHED
+
+
+@dataclass(frozen=True)
+class Ready:
+    # The shortcuts that did not take effect.
+    idle_shortcuts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Listed:
+    listing: Listing
+    imports: Footprint
+    holds: Holds
+
+
+@dataclass(frozen=True)
+class Started:
+    id: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    id: str
+    record: Record
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The worker cannot go on, and the run proves nothing."""
+
+    cause: str
+
+
+Event = Ready | Listed | Started | Finished | Failed

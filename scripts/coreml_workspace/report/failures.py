@@ -1,0 +1,90 @@
+"""Failing cases, grouped by test and cause, each with the command that reruns it."""
+
+import shlex
+from dataclasses import dataclass
+
+from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.cases import Case, Verdict
+from coreml_workspace.ab.results.document import Results
+from coreml_workspace.output import count, some
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The cases of one test that fail in one way."""
+
+    title: str
+    # The first one's message, and what else is known of it.
+    lines: list[str]
+    rerun: str
+
+
+def to_mend(results: Results) -> list[Failure]:
+    """The red ones, and then those that flake on main."""
+    groups: dict[tuple[bool, Verdict, str, str], list[Case]] = {}
+    for case in results.tests:
+        if case.is_bad or case.verdict == Verdict.FLAKY:
+            # All generated cases share a test, so only their causes tell them apart.
+            kind = (
+                _cause(case)[:60] if ids.is_generated(case.id) else _cause(case).partition(":")[0]
+            )
+            key = (not case.is_bad, case.verdict, ids.function_of(case.id), kind)
+            groups.setdefault(key, []).append(case)
+    return [
+        Failure(
+            f"{verdict}: {ids.short(function)}, {count(len(cases), 'case')}",
+            _explanation(cases[0]),
+            rerun(results, cases[0]),
+        )
+        for (_, verdict, function, _), cases in sorted(groups.items(), key=lambda each: each[0][0])
+    ]
+
+
+def on_both_trees(results: Results) -> list[str]:
+    """A line for each kind of case that fails on main too, and so is not red."""
+    failing = [c for c in results.tests if c.verdict == Verdict.STILL_FAILING and not c.is_bad]
+    generated = [case for case in failing if ids.is_generated(case.id)]
+    sweeps = [case for case in failing if ids.is_sweep(case.id)]
+    upstream = [c for c in failing if not (ids.is_generated(c.id) or ids.is_sweep(c.id))]
+    now_silent = [c for c in generated if c.patched.judgement == "wrong" != c.main.judgement]
+    kinds = [
+        ("Upstream's, and failing on main too", upstream),
+        ("Sweeps that need the series, and fail without it", sweeps),
+        ("Generated, and not right on main either", generated),
+        ("Of those, an error on main but silently wrong now", now_silent),
+    ]
+    return [
+        f"{what}: {count(len(cases), 'case')} ({some(list(dict.fromkeys(map(_name, cases))), 2)})."
+        for what, cases in kinds
+        if cases
+    ]
+
+
+def rerun(results: Results, case: Case) -> str:
+    words = ["--each", *case.patches] if results.each else [case.id]
+    return f"{results.rerun} {' '.join(map(_quote, words))}"
+
+
+def _name(case: Case) -> str:
+    if ids.is_generated(case.id):
+        return ids.parameters_of(case.id)
+    return ids.short(ids.function_of(case.id))
+
+
+def _quote(word: str) -> str:
+    """Upstream's ids are full of single quotes, which shlex makes unreadable."""
+    return f'"{word}"' if "'" in word and set(word).isdisjoint('"$`\\!') else shlex.quote(word)
+
+
+def _explanation(case: Case) -> list[str]:
+    kept = f"Its models and inputs are in {case.kept}" if case.kept else ""
+    return list(filter(None, [_cause(case), case.departure, kept]))
+
+
+def _cause(case: Case) -> str:
+    patched = case.patched
+    if case.verdict != Verdict.LOST:
+        return patched.message or f"on main: {case.main.message}"
+    if patched.passed:
+        return "compared numbers on main, but none on the patched tree"
+    return f"{patched.outcome} on the patched tree: {patched.message or 'not collected'}"

@@ -1,0 +1,77 @@
+"""The tables that every report has."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from coreml_workspace.ab.results.cases import CELLS, Attempt, Case, Cell, Verdict
+from coreml_workspace.ab.results.document import ChangedCode, PatchRow, Results, Status
+from coreml_workspace.report import summary
+
+OTHER_TESTS = ("other tests", "")
+
+
+@dataclass(frozen=True)
+class Table:
+    # The heading is the first.
+    rows: list[list[str]]
+    # The columns that hold words. The others hold numbers.
+    text_columns: tuple[int, ...] = (0, 1)
+
+
+def overview(results: Results) -> list[Table]:
+    found = [matrix(results.tests)] if results.tests else []
+    return [*found, _patches(results.each)] if results.each else found
+
+
+def matrix(cases: list[Case], main: str = "main") -> Table:
+    """A row a cell. Each tree has the cases that passed, of those that ran, and with numbers."""
+    cells: dict[tuple[str, str], list[Case]] = {_label(cell): [] for cell in CELLS}
+    for case in cases:
+        cells.setdefault(_label(case.cell), []).append(case)
+    cells[OTHER_TESTS] = cells.pop(OTHER_TESTS, [])
+    numbers = "with numbers"
+    rows = [["backend", "frontend", main, numbers, "patched", numbers, "fixed", "regressed"]]
+    for label, inside in cells.items():
+        verdicts = Counter(case.verdict for case in inside)
+        if inside:
+            passes = [*_passes([c.main for c in inside]), *_passes([c.patched for c in inside])]
+            changes = [str(verdicts[Verdict.FIXED]), str(verdicts[Verdict.REGRESSED])]
+            rows.append([*label, *passes, *changes])
+    return Table(rows)
+
+
+def changed_code(changed: list[ChangedCode]) -> Table:
+    """What has gaps is first."""
+    rows = [["changed code", "file", "cases", "with numbers", "not executed"]]
+    for code in sorted(
+        changed, key=lambda c: (not c.missed_hunks, not c.missed, c.with_numbers > 0)
+    ):
+        name = f"{code.patch}: {code.name}" if code.patch else code.name
+        cases = "at import" if code.executed and not code.cases else str(code.cases)
+        file = code.path.rpartition("/")[2]
+        rows.append([name, file, cases, str(code.with_numbers), summary.missed(code)])
+    return Table(rows, (0, 1, 4))
+
+
+def _label(cell: Cell) -> tuple[str, str]:
+    if not (cell.backend and cell.frontend):
+        return OTHER_TESTS
+    has_precision = cell.backend == "mlprogram" and cell.precision
+    return f"{cell.backend} {cell.precision}" if has_precision else cell.backend, cell.frontend
+
+
+def _passes(attempts: list[Attempt]) -> list[str]:
+    passed = [attempt for attempt in attempts if attempt.passed]
+    ran = len(passed) + sum(attempt.failed for attempt in attempts)
+    return [f"{len(passed)}/{ran}", str(sum(attempt.has_numbers for attempt in passed))]
+
+
+def _patches(each: list[PatchRow]) -> Table:
+    rows = [["patch", "stands alone", "fixed", "still passing"]]
+    for row in each:
+        counts = [str(row.counts.get(each, 0)) for each in (Verdict.FIXED, Verdict.STILL_PASSING)]
+        answer = (
+            "yes" if row.stands_alone else "UNPROVEN" if row.status == Status.UNPROVEN else "NO"
+        )
+        rows.append([row.slug, answer, *counts])
+    return Table(rows)
