@@ -29,7 +29,7 @@ def test(session: nox.Session) -> None:
 
 @nox.session
 def status(session: nox.Session) -> None:
-    """Show the pin, the patches and what is unsaved."""
+    """Show the patches, what to send next and what is unsaved."""
     nox_sessions.verb(ROOT, "status", session.posargs)
 
 
@@ -91,4 +91,11 @@ def check(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Time the A/B beside plain pytest."""
     nox_sessions.verb(ROOT, "build", [])
-    nox_sessions.python(ROOT, "scripts/bench.py", *session.posargs)
+    nox_sessions.python(ROOT, "-m", "measurements.bench", *session.posargs)
+
+
+@nox.session
+def mutate(session: nox.Session) -> None:
+    """Count the seeded faults that `test --patch` turns red."""
+    nox_sessions.verb(ROOT, "build", [])
+    nox_sessions.python(ROOT, "-m", "measurements.mutate", *session.posargs)
