@@ -117,7 +117,7 @@ def _image_problem(image: Message, version: int) -> str | None:
     return None
 
 
-def _within(size: int, limits: Message) -> bool:
+def within(size: int, limits: Message) -> bool:
     return bool(size >= limits.lowerBound and (limits.upperBound < 0 or size <= limits.upperBound))
 
 
@@ -125,13 +125,13 @@ def allows_shape(array: Message, shape: tuple[int, ...]) -> bool:
     if enumerated := array.enumeratedShapes.shapes:
         return any(shape == tuple(option.shape) for option in enumerated)
     if ranges := array.shapeRange.sizeRanges:
-        return len(shape) == len(ranges) and all(map(_within, shape, ranges))
+        return len(shape) == len(ranges) and all(map(within, shape, ranges))
     return shape == tuple(array.shape)
 
 
 def allows_size(image: Message, height: int, width: int) -> bool:
     if image.HasField("imageSizeRange"):
         ranges = image.imageSizeRange
-        return _within(height, ranges.heightRange) and _within(width, ranges.widthRange)
+        return within(height, ranges.heightRange) and within(width, ranges.widthRange)
     sizes = image.enumeratedSizes.sizes or [image]
     return any((height, width) == (size.height, size.width) for size in sizes)

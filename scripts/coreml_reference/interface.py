@@ -7,7 +7,7 @@ import numpy as np
 
 from coreml_reference import images, limits, rules
 from coreml_reference.arrays import Array, Message
-from coreml_reference.descriptions import DTYPES, allows_shape
+from coreml_reference.descriptions import DTYPES, allows_shape, within
 from coreml_reference.errors import UnsupportedOp
 from coreml_reference.state import State
 
@@ -134,14 +134,24 @@ def _as_rank5(value: Array, declared: Message, name: str) -> Array:
     shape = value.shape[:3] if value.shape[3:] == (1, 1) else value.shape
     if 1 <= len(shape) <= 3 and allows_shape(declared, shape[-1:]):
         return value.reshape((1,) * (3 - len(shape)) + shape + (1, 1))
-    raise _wrong_shape(value, declared, name)
+    raise rules.INPUT_SHAPE.broken(f"{name!r} has shape {value.shape}, for {declared.shape}")
 
 
 def _wrong_shape(value: Array, declared: Message, name: str) -> Exception:
-    allowed = str(tuple(declared.shape))
+    """In Core ML's own words where they are known: upstream's tests match on them."""
+    detail = f"it is not {tuple(declared.shape)}"
     if enumerated := declared.enumeratedShapes.shapes:
-        allowed = " or ".join(str(tuple(option.shape)) for option in enumerated)
-    elif ranges := declared.shapeRange.sizeRanges:
-        sizes = (f"{r.lowerBound}..{r.upperBound if r.upperBound >= 0 else ''}" for r in ranges)
-        allowed = f"({', '.join(sizes)})"
-    return rules.INPUT_SHAPE.broken(f"{name!r} has shape {value.shape}, not {allowed}")
+        detail = (
+            f"MultiArray Shape ({' x '.join(map(str, value.shape))}) was not in enumerated set of "
+            f"allowed shapes, {' or '.join(str(tuple(option.shape)) for option in enumerated)}"
+        )
+    elif len(ranges := declared.shapeRange.sizeRanges) == value.ndim > 0:
+        axis = next(at for at, size in enumerate(value.shape) if not within(size, ranges[at]))
+        low, high = ranges[axis].lowerBound, ranges[axis].upperBound
+        detail = (
+            f"Size ({value.shape[axis]}) of dimension ({axis}) is not in allowed range "
+            f"({low}..{high if high >= 0 else ''})"
+        )
+    elif ranges:
+        detail = f"its rank is not {len(ranges)}"
+    return rules.INPUT_SHAPE.broken(f"{name!r} has shape {value.shape}: {detail}")

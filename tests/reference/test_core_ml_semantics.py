@@ -125,19 +125,35 @@ def test_inputs_take_their_declared_type_and_are_not_shared_with_outputs(path):
 
 
 @pytest.mark.parametrize(
-    ("flexibility", "allowed", "refused"),
+    ("flexibility", "allowed", "refused", "words"),
     [
-        ({"enumeratedShapes": {"shapes": [{"shape": [2]}, {"shape": [4]}]}}, 4, 3),
-        ({"shapeRange": {"sizeRanges": [{"lowerBound": 2, "upperBound": 5}]}}, 5, 6),
-        ({"shapeRange": {"sizeRanges": [{"lowerBound": 2, "upperBound": -1}]}}, 1000, 1),
+        (
+            {"enumeratedShapes": {"shapes": [{"shape": [2]}, {"shape": [4]}]}},
+            4,
+            3,
+            "Shape (3) was not in",
+        ),
+        (
+            {"shapeRange": {"sizeRanges": [{"lowerBound": 2, "upperBound": 5}]}},
+            5,
+            6,
+            "range (2..5)",
+        ),
+        (
+            {"shapeRange": {"sizeRanges": [{"lowerBound": 2, "upperBound": -1}]}},
+            1000,
+            1,
+            "Size (1) of",
+        ),
     ],
 )
-def test_flexible_shapes(path, flexibility, allowed, refused):
+def test_flexible_shapes(path, flexibility, allowed, refused, words):
     features = [feature("x", floats(2), **flexibility)]
     model = load(network(path, ["x"], ("getShape", {}), features=features))
     assert model.predict({"x": floats(allowed)})["y"].tolist() == [allowed]
-    with pytest.raises(ModelRefused, match="input-shape"):
+    with pytest.raises(ModelRefused, match="input-shape") as caught:
         model.predict({"x": floats(refused)})
+    assert words in str(caught.value)
 
 
 def test_an_optional_input_takes_its_default(path):

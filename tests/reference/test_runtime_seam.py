@@ -126,7 +126,10 @@ def test_the_record_has_each_models_size_and_risks(install, path):
 
 
 @pytest.mark.parametrize("method", ["__init__", "run"])
-@pytest.mark.parametrize(("error", "words"), [(KeyError, "KeyError"), (MemoryError, "of memory")])
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [(KeyError, "KeyError"), (MemoryError, "of memory"), (OSError("no handles"), "no handles")],
+)
 def test_a_fault_is_recorded_and_is_no_refusal(install, path, monkeypatch, method, error, words):
     def fail(*arguments):
         raise error

@@ -1,5 +1,6 @@
 """Start the calibration's pytest run."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -38,6 +39,12 @@ def calibrate(tree: Path, tests: Sequence[str], jobs: int, seed: int) -> int:
     for test in chosen:
         if not (tree / test.partition("::")[0]).exists():
             return _fail(f"{tree} has no {test}: give a path relative to that folder")
+    for module, package in {
+        "pytest": "pytest",
+        **({"xdist": "pytest-xdist"} if jobs > 1 else {}),
+    }.items():
+        if importlib.util.find_spec(module) is None:
+            return _fail(f"this needs {package}: install it")
     command = [sys.executable, "-m", "pytest", "-c", os.devnull, "--rootdir=.", "--confcutdir=."]
     command += ["-p", "coreml_reference.pytest_plugin", "--coreml-runtime=reference"]
     command += ["-p", "coreml_reference.calibration.plugin", f"--calibration-seed={seed}"]

@@ -22,7 +22,7 @@ from coreml_reference.kernels.windows import (
 )
 
 # Windows are copied out for a matrix product, in bands of about this many elements.
-BAND_ELEMENTS = 2**20
+BAND_ELEMENTS = 2**22
 
 
 class Geometry(NamedTuple):

@@ -39,7 +39,7 @@ class Runtimes:
         seen = self.observe()
         reference = _attempt(seen, self._read, path, "".join(options[1:2]), seen)
         if self.apple is None:
-            if isinstance(reference, ModelRefused | UnreadableModel | OSError):
+            if isinstance(reference, ModelRefused | UnreadableModel):
                 # As Core ML's does: MLModel warns now and raises at the first prediction.
                 raise RuntimeError(f"Core ML would refuse this model: {reference}")
             return LoadedModel(None, reference, self)
@@ -156,8 +156,10 @@ def _attempt(seen: Observation, function: Callable[..., Any], *arguments: Any) -
     try:
         with owning_faults():
             return function(*arguments)
-    except (ModelRefused, UnsupportedOp, UnreadableModel, OSError) as error:
+    except (ModelRefused, UnsupportedOp, UnreadableModel) as error:
         return error
-    except ReferenceFault as error:
+    except FileNotFoundError as error:
+        return UnreadableModel(str(error))
+    except (ReferenceFault, OSError) as error:
         seen.fault = seen.fault or str(error)
-        return error
+        return error if isinstance(error, ReferenceFault) else ReferenceFault(str(error))
