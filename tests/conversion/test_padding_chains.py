@@ -8,7 +8,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from harness import Case, Input, check, every_cell, is_exportable, sweep_settings
+from harness import FRONTENDS, Case, Input, check, is_exportable, sweep_settings
+from models import both_formats
 
 MODES = ("constant", "reflect", "replicate", "circular")
 MAX_ELEMENTS = 4000
@@ -180,7 +181,7 @@ def chains(draw):
     )
 
 
-@every_cell
+@both_formats(*FRONTENDS)
 @sweep_settings(examples=3)
 @given(case=chains())
 def test_chain(case, frontend, decompose, backend):

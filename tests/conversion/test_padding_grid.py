@@ -21,9 +21,9 @@ from harness import (
     convert,
     sampled_cells,
 )
+from models import MLPROGRAM_FP16
 
 MODES = ("constant", "reflect", "replicate", "circular")
-MLPROGRAM_FP16 = [("mlprogram", "fp16")]
 aten = torch.ops.aten
 
 
@@ -106,6 +106,9 @@ def test_three_axes(case, frontend, decompose, backend):
             Input((2, 4, 5, 6)),
         ),
         "empty-input": Case(lambda x: pad(x[:, :0], (1, 2), value=2.0), Input((2, 3))),
+        "empty-int-input": Case(
+            lambda x: pad(x[:, :0], (1, 200), value=2), Input((2, 3), torch.int32)
+        ),
         "constant-input": Case(
             lambda x: tuple(
                 x + pad(torch.arange(6.0).reshape(1, 2, 3), (2, -1), mode) for mode in MODES
@@ -173,7 +176,7 @@ def test_complex(case, frontend, decompose, backend):
 @pytest.mark.parametrize("mode", MODES)
 def test_decomposed_complex(mode, frontend, decompose, backend):
     case = Case(lambda x: torch.imag(pad(torch.complex(x, -x), (1, 2), mode)), Input((2, 4)))
-    if mode == "constant":
+    if mode != "circular":
         check(case, backend, frontend, decompose)
     else:
         check_refused(case, backend, frontend, decompose, match="complex.*run_decompositions")
@@ -359,37 +362,3 @@ def test_reflection_that_torch_rejects_is_refused(frontend, decompose, backend):
     case = Case(ReflectByThree(), Input((2, 3)), script=True)
     with pytest.raises(ValueError, match="Cannot pad axis 1 of size 3 by 3 in reflect mode"):
         convert(case, backend, frontend)
-
-
-def operations(mlmodel):
-    spec = mlmodel.get_spec()
-    (block,) = spec.mlProgram.functions["main"].block_specializations.values()
-    return [op.type for op in block.operations if op.type not in ("const", "cast")]
-
-
-@cells("trace", backends=MLPROGRAM_FP16)
-@pytest.mark.parametrize("mode", MODES)
-def test_op_count_does_not_depend_on_size(mode, frontend, decompose, backend):
-    small, large = (
-        operations(check(Case(pads(mode, amounts), Input(shape)), backend, frontend))
-        for amounts, shape in [
-            ((2, -1, 2, 1, 2, 2), (1, 4, 4, 4)),
-            ((9, -7, 8, 9, 9, 7), (2, 20, 20, 20)),
-        ]
-    )
-    assert small == large
-    assert not {"gather", "gather_nd", "scatter"} & set(large)
-
-
-@cells("trace", "export", backends=MLPROGRAM_FP16)
-@cases(
-    {
-        "static": Case(nn.ReflectionPad2d((3, 0, 1, 2)), Input((1, 2, 3, 4))),
-        "range": Case(nn.ReplicationPad1d(3), Input((1, 2, 4), flexible={-1: (3, 9)})),
-        "enumerated": Case(
-            nn.ReplicationPad1d(3), Input((1, 2, 4), flexible={-1: (3, 9)}, enumerated=True)
-        ),
-    }
-)
-def test_what_the_pad_op_can_do_is_one_op(case, frontend, decompose, backend):
-    assert operations(check(case, backend, frontend)) == ["pad"]

@@ -6,20 +6,18 @@ import torch.nn.functional as F
 from torch import nn
 
 from harness import (
-    BACKENDS,
     Case,
     Input,
     cases,
     cells,
     check,
     check_refused,
-    convert,
     sampled_cells,
 )
+from models import MLPROGRAM_FP16
 
-MLPROGRAM = [backend for backend in BACKENDS if backend[0] == "mlprogram"]
 # The patches' own tests cover these kinds under export without decompositions.
-traced_and_decomposed = cells("trace", "decomposed")
+traced_and_decomposed = sampled_cells("trace", "decomposed")
 IMAGE = Input((1, 2, 6, 7))
 FLEXIBLE_IMAGE = Input((1, 2, 6, 7), flexible={2: (9, 4), 3: (8, 5)})
 
@@ -30,14 +28,6 @@ def avg_case(model, inputs, **options):
 
 def ascending(shape):
     return torch.arange(torch.Size(shape).numel()).reshape(shape) % 1000
-
-
-def op_types(mlmodel):
-    spec = mlmodel.get_spec()
-    if spec.HasField("neuralNetwork"):
-        return [layer.WhichOneof("layer") for layer in spec.neuralNetwork.layers]
-    (block,) = spec.mlProgram.functions["main"].block_specializations.values()
-    return [op.type for op in block.operations if op.type != "const"]
 
 
 UNBATCHED = Case(
@@ -135,12 +125,20 @@ def test_indices(case, frontend, decompose, backend):
 
 
 @traced_and_decomposed
-@cases({"int32": Case(nn.MaxPool2d(2, 2), Input((1, 2, 4, 6), torch.int32))})
+@cases(
+    {
+        "max": Case(nn.MaxPool2d(2, 2), Input((1, 2, 4, 6), torch.int32)),
+        "avg": Case(
+            lambda x: F.avg_pool2d(x.long(), 3, 2, 1, ceil_mode=True, count_include_pad=False),
+            Input((2, 4, 6), torch.int32),
+        ),
+    }
+)
 def test_integers(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
-@cells("decomposed", backends=MLPROGRAM)
+@cells("decomposed", backends=MLPROGRAM_FP16)
 @cases(
     {
         "long-signal": Case(
@@ -159,7 +157,7 @@ def test_ints_survive_16_bit_casts(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
-@cells("trace", backends=MLPROGRAM)
+@cells("trace", backends=MLPROGRAM_FP16)
 @cases(
     {
         "int8": Case(
@@ -197,6 +195,15 @@ class Scripted(nn.Module):
         return values, indices, F.max_pool2d(x, 2, dilation=2), F.max_pool1d(x[0], 2)
 
 
+class ScriptedAdaptive(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.average, self.largest = nn.AdaptiveAvgPool2d(2), nn.AdaptiveMaxPool2d((3, 1))
+
+    def forward(self, x):
+        return self.average(x), self.largest(x)
+
+
 def pad_then_average(x):
     padded = F.pad(x, (1, 2))
     return padded, F.avg_pool2d(padded, 3, 2, 1, ceil_mode=True)
@@ -210,6 +217,7 @@ def channels_last(pool):
 @cases(
     {
         "scripted": Case(Scripted(), IMAGE, script=True),
+        "scripted-adaptive": avg_case(ScriptedAdaptive(), IMAGE, script=True),
         "enumerated-shapes": Case(
             nn.MaxPool2d(2, 2, 1, 2, return_indices=True, ceil_mode=True),
             Input((1, 2, 6, 7), flexible={2: (9,), 3: (8,)}, enumerated=True),
@@ -262,24 +270,3 @@ def test_global_pooling_of_a_flexible_axis(case, frontend, decompose, backend):
 )
 def test_run_time_kernel_is_refused(case, frontend, decompose, backend):
     check_refused(case, backend, frontend, decompose, match="max_pool2d.*run time.*fixed input")
-
-
-@sampled_cells("trace")
-def test_integer_average_is_refused(frontend, decompose, backend):
-    case = Case(nn.AvgPool2d(2), Input((1, 4, 4), torch.int64))
-    check_refused(case, backend, frontend, decompose, match="avg_pool2d.*integer.*Cast")
-
-
-@traced_and_decomposed
-@cases({"values": Case(lambda x: F.max_pool2d(x, 3, 1, 1, return_indices=True)[0], IMAGE)})
-def test_unread_indices_cost_nothing(case, frontend, decompose, backend):
-    ops = op_types(check(case, backend, frontend, decompose))
-    assert [op for op in ops if op != "cast"] in (["max_pool"], ["pooling"])
-
-
-@sampled_cells("trace")
-def test_op_count_does_not_grow_with_the_input(frontend, decompose, backend):
-    pool = nn.MaxPool2d(2, 2, 1, 2, return_indices=True)
-    small = check(Case(pool, Input((1, 1, 8, 8))), backend, frontend)
-    large = convert(Case(pool, Input((2, 3, 200, 300))), backend, frontend)
-    assert op_types(large) == op_types(small)

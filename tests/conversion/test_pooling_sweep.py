@@ -1,4 +1,4 @@
-"""Max and average pooling against eager torch, over drawn and enumerated window geometries."""
+"""Max, average and adaptive pooling against eager torch, over drawn and enumerated windows."""
 
 import itertools
 from typing import NamedTuple
@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from hypothesis import given, note
 from hypothesis import strategies as st
 
-from harness import Case, Input, cells, check, sweep_settings
+from harness import Case, Input, check, sampled_cells, sweep_settings
+from models import both_formats
 
 # From iOS17 on, conversion narrows some ints to 16 bits.
 targets = st.sampled_from([None, ct.target.iOS17, ct.target.iOS18])
@@ -108,21 +109,42 @@ def avg_pools(draw):
     return Case(pool, draw(inputs(smallest_sizes)), exact=False, target=draw(targets))
 
 
-@cells("trace")
+@st.composite
+def adaptive_pools(draw):
+    rank = draw(st.sampled_from([2, 1, 3]))
+    sizes = draw(st.lists(st.integers(1, 5), min_size=rank, max_size=rank))
+    if draw(st.booleans()):
+        pool, data = getattr(torch.nn, f"AdaptiveAvgPool{rank}d")(sizes), None
+    else:
+        pool = getattr(torch.nn, f"AdaptiveMaxPool{rank}d")(sizes, draw(st.booleans()))
+        data = draw(st.sampled_from(["distinct", "negative ties", "mostly -inf"]))
+    note(f"{data=}")
+    x = draw(inputs([1] * rank, **MAX_POOL_DATA.get(data, {})))
+    return Case(pool, x, exact=data is not None, target=draw(targets))
+
+
+@both_formats("trace")
+@sweep_settings(examples=4)
+@given(case=adaptive_pools())
+def test_drawn_adaptive_pooling(case, frontend, decompose, backend):
+    check(case, backend, frontend, decompose)
+
+
+@both_formats("trace")
 @sweep_settings(examples=8)
 @given(case=max_pools() | avg_pools())
 def test_drawn_traced_pooling(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
-@cells("export", "decomposed")
+@sampled_cells("export", "decomposed")
 @sweep_settings(examples=2)
 @given(case=max_pools(exported=True) | avg_pools())
 def test_drawn_exported_pooling(case, frontend, decompose, backend):
     check(case, backend, frontend, decompose)
 
 
-@cells("trace")
+@both_formats("trace")
 @pytest.mark.parametrize("pool", [F.max_pool1d, F.avg_pool1d], ids=["max", "avg"])
 def test_every_small_ceil_mode_window(pool, frontend, decompose, backend):
     """One flexible model, at four sizes in a row: every remainder that these strides can leave."""
