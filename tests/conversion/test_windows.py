@@ -46,7 +46,7 @@ def test_flexible_adaptive_output_size(case, frontend, decompose, backend):
 def unpool(x):
     pooled = F.max_pool2d(x, 2, 2, return_indices=True)
     rows = F.max_pool1d(x[0], 3, 2, 1, return_indices=True)
-    return F.max_unpool2d(*pooled, 2, 2), F.max_unpool1d(*rows, 3, 2, 1)
+    return F.max_unpool2d(*pooled, 2, 2), F.max_unpool1d(*rows, 3, 2, 1, [x.size(-1)])
 
 
 # torch cannot trace the functional max_unpool.

@@ -17,7 +17,7 @@ OPS = "coremltools/converters/mil/frontend/torch/ops.py"
 TESTS = "coremltools/converters/mil/frontend/torch/test/test_torch_ops.py"
 PASSES = "coremltools/converters/mil/mil/passes/defs/optimize_conv.py"
 
-ANY_AXES = "TestPad::test_reflect_replicate_any_axes"
+ANY_AXES = "TestPadAnyAxes::test_aten_ops"
 PAD_OP = "    value = nptype_from_builtin(x.dtype)(value)\n"
 POOL_OP = "        pool = _pool(mb.max_pool, x, kernel_sizes, strides, pad, ceil_mode, node.name)\n"
 PAD_2D_TEST = "    def test_constant_pad_2d(self, compute_unit, backend, frontend):\n"
@@ -72,19 +72,19 @@ WRONG = {
                 back = [*range(axis), x.rank - 1, *range(axis, x.rank - 1)]
                 x = mb.transpose(x=x, perm=back)
 """,
-        "TestPad::test_aten_pad_3d",
+        ANY_AXES,
         WRONG_SHAPE,
     ),
     "circular margins taken from the near side": Wrong(
-        "    if at_end:\n        return _pad_slice(x, axis, end=width)\n",
-        "    if not at_end:\n        return _pad_slice(x, axis, end=width)\n",
-        "TestPad::test_pad_circular",
+        "    if at_end:\n        return _slice_axis(x, axis, 0, width)\n",
+        "    if not at_end:\n        return _slice_axis(x, axis, 0, width)\n",
+        "TestPadCircular::test_circular",
         WRONG_VALUES,
     ),
     "a reflect pad moved onto a leading axis by a graph pass": Wrong(
         'pad_op.mode.val != "constant" and np.any(pad_amounts_new[:-2])',
         "False",
-        "TestPadTransposeConv",
+        "TestPadAnyAxes::test_conv3d",
         REFUSED,
         file=PASSES,
     ),
@@ -97,13 +97,13 @@ WRONG = {
     "a missing squeeze": Wrong(
         "    return mb.squeeze(x=x, axes=[0], name=name)\n",
         "    return mb.identity(x=x, name=name)\n",
-        "TestMaxPool::test_max_pool_unbatched",
+        "TestPoolUnbatched",
         WRONG_SHAPE,
     ),
     "the index of the last of equal values": Wrong(
         "mb.greater(x=later, y=earlier)",
         "mb.greater_equal(x=later, y=earlier)",
-        "TestMaxPool::test_max_pool_return_indices",
+        "TestMaxPoolBySlicing::test_return_indices",
         WRONG_VALUES,
     ),
     "an upstream test skipped": Wrong(
