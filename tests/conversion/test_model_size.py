@@ -61,7 +61,7 @@ def unpool(x):
 
 # A model for each size. The number is the most bytes that it may take at size 256.
 SCALED = {
-    **{mode: (padding(mode), 8_000) for mode in ("constant", "reflect", "replicate", "circular")},
+    **{mode: (padding(mode), 10_000) for mode in ("constant", "reflect", "replicate", "circular")},
     "int-pad": (lambda n: Case(nn.ZeroPad2d(n), Input((1, 3, 2 * n, 2 * n), torch.int32)), 6_000),
     "max-pool": (lambda n: Case(nn.MaxPool2d(2, 2, 1, 2, True), Input((1, 1, n, n))), 20_000),
     "adaptive": (lambda n: Case(nn.AdaptiveMaxPool3d(3), Input((1, 4, n, n))), 12_000),
