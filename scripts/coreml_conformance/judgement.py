@@ -32,8 +32,8 @@ class Judgement:
     aspect: str = ""
     # For RAISES and MISSING: "coremltools/.../ops.py:123 in pad".
     where: str = ""
-    # For a fault: the translation function that raised, else all that the model uses.
-    # For MISSING: the op that has none.
+    # For a fault: the translation function that raised, else all that the model uses, with
+    # the op in brackets where its name differs. For MISSING: the op that has none.
     suspects: tuple[str, ...] = ()
 
     def __str__(self) -> str:

@@ -82,6 +82,17 @@ def test_a_pasted_test_fails_until_the_fault_is_mended(translate, monkeypatch, c
         test(*cell)
 
 
+def test_a_fault_that_fp16_would_blur_is_shown_in_fp32(translate):
+    translate("neg", lambda x: mb.sub(x=0.1, y=x))
+    assert shrink("neg:0/float/fixed/trace-fp16").case == "neg:0/float/fixed/trace-fp32"
+
+
+def test_a_fault_too_slight_for_upstreams_comparison_is_no_finding(translate):
+    translate("sigmoid", lambda x: mb.add(x=mb.sigmoid(x=x), y=7e-5))
+    assert run("sigmoid:0/float/fixed/trace-fp32").kind == Kind.WRONG
+    assert shrink("sigmoid:0/float/fixed/trace-fp32") is None
+
+
 def test_a_deeper_hunt_extends_a_shallower_one():
     for translated in (True, False):
         levels = [hunt_cases("flip", depth, translated=translated) for depth in (1, 2)]
@@ -120,7 +131,7 @@ def test_faults_are_grouped_by_cause_and_ranked():
         "roll:2/bool": raises('ValueError: Op "gather_0" (op_type: gather) takes no bool'),
         "roll:3/float": raises("ValueError: Input shifts must be const at compile time"),
         "masked.argmax:0/float": wrong("argmax", "where"),
-        "argmin:0/float": wrong("argmax"),
+        "argmin:0/float": wrong("argmax(argmin)"),
         "argmax:0/int32": wrong("argmax"),
         "argmax:0/float": wrong("argmax"),
         "abs:0/float": Judgement(Kind.RIGHT),
@@ -130,7 +141,8 @@ def test_faults_are_grouped_by_cause_and_ranked():
     examples = {c: Example(c, results[c], "", "", "", "") for c in findings.to_shrink(results)}
     found = findings.report(results, examples)["findings"]
     assert [(f["op"], f["kind"], len(f["cases"]), f["other_ops"]) for f in found] == [
-        ("argmax", "wrong", 4, ["argmin", "masked.argmax"]),
+        ("argmax", "wrong", 3, ["masked.argmax"]),
+        ("argmin", "wrong", 1, []),
         ("roll", "raises", 2, []),
         ("roll", "raises", 1, []),
         ("prod", "missing", 1, []),

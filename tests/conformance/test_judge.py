@@ -39,7 +39,7 @@ def test_silently_wrong(translate, build, x, aspect, words):
     translate("neg", build)
     judgement = judge(torch.neg, x, "trace-fp32")
     assert (judgement.kind, judgement.aspect) == (Kind.WRONG, aspect)
-    assert judgement.suspects == ("planted_neg",)
+    assert judgement.suspects == ("planted_neg(neg)",)
     assert words in judgement.message
 
 

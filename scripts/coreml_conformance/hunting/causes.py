@@ -24,7 +24,6 @@ class Cause(NamedTuple):
     symptom: str
     # Of a wrong result: the unusual data that it takes.
     data: frozenset[str]
-    op: str
 
     @classmethod
     def of(cls, fault: Fault) -> Self:
@@ -33,18 +32,14 @@ class Cause(NamedTuple):
         if judgement.kind == Kind.REFUSED and (rule := re.search(r"\[[\w-]+", judgement.message)):
             symptom = rule[0]
         data = needs(case) & {*DTYPES, "zeros", "infinities"} if judgement.aspect else frozenset()
-        return cls(judgement.kind, frozenset(judgement.suspects), symptom, data, case.sample.name)
+        return cls(judgement.kind, frozenset(judgement.suspects), symptom, data)
 
     def explains(self, other: Self) -> bool:
-        """A composite op inherits the faults of its parts.
-
-        Ops that share a translation, as `sum` and `all` do, may take different paths through it.
-        """
-        is_sibling = self.op != other.op and self.suspects == other.suspects
+        """A composite op inherits the faults of its parts."""
         return (
             (self.kind, self.symptom) == (other.kind, other.symptom)
             and (self.suspects <= other.suspects if self.suspects else not other.suspects)
-            and (self.data == other.data if is_sibling else self.data <= other.data)
+            and self.data <= other.data
         )
 
 

@@ -36,6 +36,8 @@ def shrink(case_id: str) -> Example | None:
     if not is_alarm(search.judgement):
         return None
     search.simplify_case()
+    if not search.is_seen_upstream():
+        return None
     search.simplify_call()
     return search.example()
 
@@ -43,6 +45,7 @@ def shrink(case_id: str) -> Example | None:
 class _Search:
     def __init__(self, case: SampleCase) -> None:
         self.budget = BUDGET
+        self.as_upstream = False
         self.case = case
         self.call = building.call_of(case.sample, case.dtype)
         self.snippet, self.judgement = self._judge(case, self.call)
@@ -59,6 +62,12 @@ class _Search:
             if (simpler := step(self.case)) != self.case:
                 with contextlib.suppress(NoModel):
                     self._adopt(simpler, building.call_of(simpler.sample, simpler.dtype))
+
+    def is_seen_upstream(self) -> bool:
+        """From here on, only what upstream's comparison would see counts as the fault."""
+        self.as_upstream = True
+        self.budget = max(self.budget, 1)
+        return self.judgement.aspect != "values" or self._adopt(self.case, self.call)
 
     def simplify_call(self) -> None:
         if bare := variations.without_defaults(self.call):
@@ -107,7 +116,9 @@ class _Search:
 
     def _judge(self, case: SampleCase, call: Call) -> tuple[Snippet, Judgement]:
         snippet = building.sample_snippet(case, call)
-        tolerance = _as_upstream_sees(building.tolerance_of(case), case, snippet)
+        tolerance = building.tolerance_of(case)
+        if self.as_upstream:
+            tolerance = _as_upstream_sees(tolerance, case, snippet)
         judgement = judge(snippet.model(), snippet.runs(), case.cell, tolerance=tolerance)
         self.budget -= 1 if case.cell.frontend == "trace" else EXPORT_COST
         if judgement.kind == Kind.MISSING:

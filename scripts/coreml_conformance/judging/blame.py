@@ -21,9 +21,14 @@ _MISSING = re.compile(
 
 
 def translations(program: Any) -> tuple[str, ...]:
-    """The names of the functions that translate a capture's ops."""
-    functions = map(_TORCH_OPS_REGISTRY.get_func, op_kinds(program))
-    return tuple(sorted({function.__name__ for function in functions if function}))
+    """The functions that translate a capture's ops. One that serves another op is "mean(all)"."""
+    names = set()
+    for kind in op_kinds(program):
+        if function := _TORCH_OPS_REGISTRY.get_func(kind):
+            op = kind.removeprefix("aten::").partition(".")[0]
+            is_own = op.strip("_") == function.__name__.strip("_")
+            names.add(function.__name__ if is_own else f"{function.__name__}({op})")
+    return tuple(sorted(names))
 
 
 def failed_conversion(error: Exception, program: Any) -> Judgement:
