@@ -28,6 +28,12 @@ def test(session: nox.Session) -> None:
 
 
 @nox.session
+def hunt(session: nox.Session) -> None:
+    """Look for faults of the converter, with PyTorch's own samples."""
+    nox_sessions.verb(ROOT, "hunt", session.posargs)
+
+
+@nox.session
 def status(session: nox.Session) -> None:
     """Show the patches, what to send next and what is unsaved."""
     nox_sessions.verb(ROOT, "status", session.posargs)

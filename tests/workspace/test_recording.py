@@ -45,10 +45,10 @@ def test_the_same_statements_and_the_same_results(module, tmp_path):
     source = Path(module.__file__).read_bytes()
     (copy := tmp_path / "copy.py").write_bytes(source)
     plain, noted = ({"__name__": "copy", "__package__": module.__package__} for _ in range(2))
-    noted[NOTES] = {}
+    noted[NOTES] = notes = [False] * (source.count(b"\n") + 1)
     exec(compile(source, copy, "exec"), plain)
     exec(compile_with_notes(source, "noted"), noted)
-    noted[NOTES].clear()
+    notes[:] = [False] * len(notes)
 
     tracer = coverage.Coverage(data_file=None, config_file=False, include=[str(copy)])
     with tracer.collect():
@@ -62,7 +62,7 @@ def test_the_same_statements_and_the_same_results(module, tmp_path):
     _, known, _, missing, _ = tracer.analysis2(str(copy))
     traced = (set(known) - set(missing)) & statements
     assert len(traced) > 100
-    assert set(noted[NOTES]) & statements == traced
+    assert {line for line in statements if notes[line]} == traced
 
 
 def test_lines_are_carried_across_comments_and_layout():

@@ -8,7 +8,7 @@ import pytest
 from ab_sandbox import FILES, cached, commit_fix, results, verdicts, with_test
 from coreml_workspace.ab.execution import conditions, runner, store
 from coreml_workspace.ab.execution.store import Store
-from fake_upstream import OPS
+from fake_upstream import OPS, TESTS
 from sandbox import write
 
 
@@ -303,6 +303,20 @@ def test_what_ran_a_module_from_behind_a_link_is_not_reused(ws, tmp_path):
     ws.run("test", "TestPad::test_zero")
     write(tmp_path, {"outside/__init__.py": "VALUE = 1\n"})
     ws.run("test", "TestPad::test_zero", status=1)
+
+
+def test_what_a_case_leaves_behind_does_not_reach_the_next(ws):
+    leaks = """\
+    @pytest.mark.parametrize("turn", [1, 2])
+    def test_leaks(self, turn):
+        assert not ops.logger.filters and "LEFT" not in os.environ
+        ops.logger.addFilter(print)
+        os.environ["LEFT"] = "behind"
+
+"""
+    source = "import logging\nlogger = logging.getLogger('ops')\n" + (ws.patched / OPS).read_text()
+    ws.edit({OPS: source, TESTS: "import os\n" + with_test(ws, leaks)[TESTS]})
+    ws.run("test", "TestPad::test_leaks", "-j", "1")
 
 
 def test_other_conditions_run_everything_again(ws, ran, monkeypatch):

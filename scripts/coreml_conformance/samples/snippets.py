@@ -51,7 +51,8 @@ class Snippet:
     def operands(self) -> list[Operand]:
         first, *later = self.calls
         fed = [each for call in later for each in call.operands if not each.is_subject]
-        return [*first.operands, *fed]
+        # An op that feeds itself may bring the same operand twice.
+        return list(dict.fromkeys([*first.operands, *fed]))
 
     @functools.cached_property
     def inputs(self) -> list[Operand]:

@@ -54,12 +54,17 @@ class Comparisons:
                 for side in bound.args[:2]
             ):
                 seen.tolerances.append(tolerance)
+            compared = [
+                (prediction, name)
+                for prediction in seen.predictions
+                for name, output in prediction.outputs.items()
+                if output is actual
+            ]
+            for prediction, name in compared:
+                prediction.expected[name] = desired
             result = helper(*args, **options)
-            if tuple(tolerance) in self.tightened:
-                for prediction in seen.predictions:
-                    for name, output in prediction.outputs.items():
-                        if output is actual:
-                            check_tightly(prediction, name, desired)
+            for prediction, name in compared if tuple(tolerance) in self.tightened else ():
+                check_tightly(prediction, name, desired)
             return result
 
         return compare

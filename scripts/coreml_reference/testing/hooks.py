@@ -11,6 +11,7 @@ import zlib
 from collections import Counter
 from collections.abc import Generator
 from dataclasses import astuple
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class NumericTests:
         self.replacements: list[Replacement] = []
         self.patch = pytest.MonkeyPatch()
         self.current = Observation()
+        self.keep_models_in: Path | None = None
         self.tests_started = 0
         self.evidence: Counter[str] = Counter()
         self.failures: Counter[str] = Counter()
@@ -83,7 +85,7 @@ class NumericTests:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        self.current = Observation()
+        self.current = Observation(keep_models_in=self.keep_models_in)
         self.freeze_heap()
         _seed(portable_id(item))
         upstream.restart_generated_names()

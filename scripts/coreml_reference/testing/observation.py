@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 
@@ -11,6 +12,9 @@ class Prediction(NamedTuple):
     inputs: dict[str, Any]
     outputs: dict[str, Any]
     predict: Callable[[dict[str, Any]], dict[str, Any] | None] | None
+    # Its model's place among the test's, and what the test compared each output with.
+    model: int
+    expected: dict[str, Any]
 
 
 @dataclass
@@ -21,6 +25,11 @@ class Observation:
     risks: set[str] = field(default_factory=set)
     fault: str | None = None
     unsupported: set[str] = field(default_factory=set)
+    # Why a model did not load, whether or not the test went on to predict with it.
+    refusal: str | None = None
+    unsupported_at_load: set[str] = field(default_factory=set)
+    # A folder that gets a copy of the Nth model, in its folder N.
+    keep_models_in: Path | None = None
     disagreements: list[str] = field(default_factory=list)
     runtime: str | None = None
     predictions: list[Prediction] = field(default_factory=list)
@@ -36,7 +45,10 @@ class Observation:
         """Plain data, so that it crosses from an xdist worker on the test's report."""
         return {
             "evidence": self.evidence,
-            "unsupported": sorted(self.unsupported),
+            "unsupported": sorted(
+                self.unsupported or (() if self.runtime else self.unsupported_at_load)
+            ),
+            "refusal": self.refusal,
             "disagreements": self.disagreements,
             "models": self.models,
             "sizes": self.sizes,

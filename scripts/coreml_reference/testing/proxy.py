@@ -1,6 +1,8 @@
 """A stand-in for `libcoremlpython._MLModelProxy`, through which `MLModel` loads and predicts."""
 
+import shutil
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from coreml_reference import Model, ModelRefused, ReferenceFault, State, UnsupportedOp
@@ -40,8 +42,11 @@ class Runtimes:
         reference = _attempt(seen, self._read, path, "".join(options[1:2]), seen)
         if self.apple is None:
             if isinstance(reference, ModelRefused | UnreadableModel):
+                seen.refusal = f"Core ML would refuse this model: {reference}"
                 # As Core ML's does: MLModel warns now and raises at the first prediction.
-                raise RuntimeError(f"Core ML would refuse this model: {reference}")
+                raise RuntimeError(seen.refusal)
+            if isinstance(reference, UnsupportedOp):
+                seen.unsupported_at_load.update(reference.ops)
             return LoadedModel(None, reference, self)
         try:
             return LoadedModel(self.apple(path, *options), reference, self)
@@ -51,6 +56,8 @@ class Runtimes:
 
     def _read(self, path: str, function_name: str, seen: Observation) -> Model | None:
         saved = SavedModel(path)
+        if seen.keep_models_in:
+            _copy(Path(path), seen.keep_models_in / str(len(seen.models)))
         seen.models.append(listing(saved))
         seen.sizes.append([saved.op_count(), saved.bytes_on_disk()])
         if not self.use_reference:
@@ -65,6 +72,7 @@ class LoadedModel:
         self.apple = apple
         self.reference = reference
         self.runtimes = runtimes
+        self.number = len(runtimes.observe().models) - 1
 
     def __getattr__(self, name: str) -> Any:
         if self.apple is None:
@@ -102,7 +110,7 @@ class LoadedModel:
         seen.runtime = "reference" if self.apple is None else "coreml"
         # A prediction that changes a state cannot be repeated.
         again = self._predict_again if state is None else None
-        seen.predictions.append(Prediction(dict(inputs), outputs, again))
+        seen.predictions.append(Prediction(dict(inputs), outputs, again, self.number, {}))
         return outputs
 
     def _ask_reference(self, seen: Observation, method: Callable[..., Any], *arguments: Any) -> Any:
@@ -150,6 +158,14 @@ class States:
             self.apple.write_state(name, value)
         if self.reference is not None:
             self.reference.write_state(name, value)
+
+
+def _copy(model: Path, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if model.is_dir():
+        shutil.copytree(model, folder / "model.mlpackage")
+    else:
+        shutil.copy(model, folder / "model.mlmodel")
 
 
 def _attempt(seen: Observation, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -105,8 +105,11 @@ def _check_selection(patch: pytest.MonkeyPatch, has_torch: bool) -> Iterator[Rep
         yield _guard("macOS version", holds(_runs_newest_target))
     if os.environ[_FP32] == "1" and "mlprogram" in os.getenv("PYMIL_TEST_TARGETS", "mlprogram"):
         yield _guard("fp32 backend", holds(_has_fp32_backend))
-    if has_torch and "TORCHEXPORT" in os.getenv("TORCH_FRONTENDS", "TORCHEXPORT").split(","):
-        yield _guard("torch.export frontend", holds(partial(_add_export_frontend, patch)))
+    deps = sys.modules["coremltools._deps"]
+    usable = {"TORCHEXPORT": has_torch, "EXECUTORCH": has_torch and deps._HAS_EXECUTORCH}
+    for name, label in (("TORCHEXPORT", "torch.export"), ("EXECUTORCH", "ExecuTorch")):
+        if usable[name] and name in os.getenv("TORCH_FRONTENDS", name).split(","):
+            yield _guard(f"{label} frontend", holds(partial(_add_frontend, patch, name)))
 
 
 def _runs_newest_target() -> bool:
@@ -118,10 +121,10 @@ def _has_fp32_backend() -> bool:
     return ("mlprogram", "fp32") in importlib.import_module(_REQUIREMENTS).backends
 
 
-def _add_export_frontend(patch: pytest.MonkeyPatch) -> bool:
-    """Upstream drops torch.export on x86_64, even when TORCH_FRONTENDS asks for it."""
+def _add_frontend(patch: pytest.MonkeyPatch, name: str) -> bool:
+    """Upstream drops these on x86_64, even when TORCH_FRONTENDS asks for them."""
     utils = sys.modules[TORCH_UTILS]
-    export = utils.TorchFrontend.TORCHEXPORT
+    export = utils.TorchFrontend[name]
     if utils._HAS_TORCH_EXPORT_API and export not in utils.frontends:
         patch.setattr(utils, "frontends", [*utils.frontends, export])
     return export in utils.frontends

@@ -5,7 +5,7 @@ import time
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
-from coreml_workspace.ab import coverage
+from coreml_workspace.ab import coverage, explaining
 from coreml_workspace.ab.edits import finding
 from coreml_workspace.ab.edits.checking import Checker
 from coreml_workspace.ab.execution import conditions
@@ -20,6 +20,8 @@ from coreml_workspace.ab.selection.subject import Subject, Whose, Wishes
 from coreml_workspace.ab.worker.messages import Record
 from coreml_workspace.output import some
 from coreml_workspace.series.stack import Stack
+
+FILES_CHANGED = "files changed while the tests ran: run them again"
 
 
 def blank(built: Stack, runner: Runner, selection: SelectionFacts) -> Results:
@@ -52,9 +54,8 @@ async def compare(built: Stack, runner: Runner, subject: Subject, wishes: Wishes
             results = await _with_cases(results, runner, subject, wishes, selection)
     except InvalidRun as error:
         results = replace(results, invalid=[str(error)])
-    if any(runner.ran.values()) and _files_changed(runner, subject):
-        runner.store.take_back()
-        results = replace(results, invalid=["files changed while the tests ran: run them again"])
+    if files_changed(runner, subject):
+        results = replace(results, invalid=[FILES_CHANGED])
     trees = {
         "main": _provenance(runner, subject.main, subject.main_label),
         "patched": _provenance(runner, subject.patched, subject.label),
@@ -87,7 +88,7 @@ async def _with_cases(
         notes.append(f"These shortcuts had no effect here, which costs only time: {some(idle)}.")
     return replace(
         results,
-        tests=cases,
+        tests=await explaining.explain(runner, subject, cases),
         problems=[*selection.problems, *harmful],
         unproven=unproven,
         notes=notes,
@@ -128,10 +129,14 @@ def _facts(subject: Subject, wishes: Wishes, selection: Selection) -> SelectionF
     )
 
 
-def _files_changed(runner: Runner, subject: Subject) -> bool:
-    on_disk = subject.patched.folder is not None
-    moved = on_disk and as_on_disk(runner.workspace) != subject.patched.id
-    return moved or not runner.conditions.still_hold()
+def files_changed(runner: Runner, subject: Subject) -> bool:
+    """If they have, nothing that this run stored can be trusted, and it is taken back."""
+    if not any(runner.ran.values()):
+        return False
+    moved = subject.patched.folder and as_on_disk(runner.workspace) != subject.patched.id
+    if changed := bool(moved) or not runner.conditions.still_hold():
+        runner.store.take_back()
+    return changed
 
 
 def _provenance(runner: Runner, tree: Tree, label: str) -> TreeFacts:

@@ -19,6 +19,7 @@ PROGRAM = "coreml-workspace"
 VERBS = {
     "build": "apply the series on the pin, and make both trees ready to test",
     "test": "run the tests on main and on the patched tree, and compare",
+    "hunt": "look for faults of the converter, with PyTorch's own samples",
     "status": "show the patches, what to send next and what is unsaved",
     "save": "write the commits of .work/patched back to patches/",
     "import": "add someone's .patch or .diff to the series",

@@ -1,9 +1,11 @@
 """The files in .work/report."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
+from coreml_workspace.ab import explaining
 from coreml_workspace.ab.execution.process import LOGS
 from coreml_workspace.ab.results import codec
 from coreml_workspace.ab.results.document import Results
@@ -19,6 +21,7 @@ def clear(workspace: Workspace) -> None:
     """A run that is cut short, or cannot start, must not leave the last one's green behind."""
     for name in (RESULTS, "report.md", "report.html", *LOGS.values()):
         (workspace.report / name).unlink(missing_ok=True)
+    shutil.rmtree(explaining.folder(workspace), ignore_errors=True)
 
 
 def publish(workspace: Workspace, results: Results) -> int:

@@ -13,8 +13,10 @@ from coreml_workspace.ab.execution.queue import Queue
 from coreml_workspace.ab.execution.tree import InvalidRun, Tree
 from coreml_workspace.ab.results.cases import Attempt, Evidence, Outcome, Trial
 from coreml_workspace.ab.worker.messages import (
+    Departure,
     Event,
     Failed,
+    FindDeparture,
     Finished,
     Holds,
     Listed,
@@ -39,7 +41,7 @@ class _Job:
     tree: Tree
     request: Request
     on_record: Callable[[str, Record], None]
-    answer: asyncio.Future[Listed | None]
+    answer: asyncio.Future[Event | None]
 
 
 class Pool:
@@ -53,15 +55,24 @@ class Pool:
         self._closed = False
 
     async def ask(self, tree: Tree, query: Query) -> Listed:
-        listed = await self._submit(tree, query, 1, lambda *_: None)
-        assert listed
+        listed = await self._submit(tree, query)
+        assert isinstance(listed, Listed)
         return listed
+
+    async def keep(self, tree: Tree, case_id: str, folder: Path) -> None:
+        """Run a case only for its models and values."""
+        await self._submit(tree, RunCases((case_id,), folder))
+
+    async def find_departure(self, tree: Tree, request: FindDeparture) -> str:
+        departure = await self._submit(tree, request)
+        assert isinstance(departure, Departure)
+        return departure.text
 
     async def run(
         self, tree: Tree, batches: list[tuple[str, ...]], on_record: Callable[[str, Record], None]
     ) -> None:
         """Each batch runs in one worker, in a row."""
-        answers = [self._submit(tree, RunCases(ids), len(ids), on_record) for ids in batches]
+        answers = [self._submit(tree, RunCases(ids), on_record) for ids in batches]
         try:
             await asyncio.gather(*answers)
         finally:
@@ -79,11 +90,14 @@ class Pool:
                 self._stop(worker)
 
     def _submit(
-        self, tree: Tree, request: Request, cost: int, on_record: Callable[[str, Record], None]
-    ) -> asyncio.Future[Listed | None]:
+        self,
+        tree: Tree,
+        request: Request,
+        on_record: Callable[[str, Record], None] = lambda *_: None,
+    ) -> asyncio.Future[Event | None]:
         loop = asyncio.get_running_loop()
         job = _Job(tree, request, on_record, loop.create_future())
-        self._queue.add(tree, job, cost)
+        self._queue.add(tree, job, len(request.ids) if isinstance(request, RunCases) else 1)
         # Not at once: the queue chooses better when it has all that is asked for together.
         loop.call_soon(self._dispatch)
         return job.answer
@@ -108,9 +122,7 @@ class Pool:
             if isinstance(job.request, RunCases):
                 alive = await self._collect_records(worker, job, job.request)
             else:
-                listed = await self._next_event(worker)
-                assert isinstance(listed, Listed)
-                _settle(job, listed)
+                _settle(job, await self._next_event(worker))
                 alive = True
         except Exception as error:
             _settle(job, error)
@@ -193,7 +205,7 @@ def _unless_failed(worker: Worker, event: Event) -> Event:
     return event
 
 
-def _settle(job: _Job, answer: Listed | Exception | None) -> None:
+def _settle(job: _Job, answer: Event | Exception | None) -> None:
     if job.answer.done():
         return
     if isinstance(answer, Exception):

@@ -61,10 +61,11 @@ class Runner:
             if record and record.trial.first.seconds <= self.options.timeout
         }
 
-    async def run(self, tree: Tree, case_ids: list[str]) -> dict[str, Record]:
+    async def run(self, tree: Tree, case_ids: list[str], label: str = "") -> dict[str, Record]:
+        """`label` is for the progress line."""
         found = self.stored(tree, case_ids)
         missing = [case_id for case_id in case_ids if case_id not in found]
-        return found | await self._run(tree, missing, tree.role, lambda _, record: record)
+        return found | await self._run(tree, missing, label or tree.role, lambda _, record: record)
 
     async def confirm(self, tree: Tree, records: dict[str, Record]) -> dict[str, Record]:
         """Run these cases a second time, unless they have been."""

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from coreml_conformance import Judgement
+from coreml_conformance.hunting.findings import Example
+
 
 class Outcome(StrEnum):
     PASSED = "passed"
@@ -111,6 +114,9 @@ class Trial:
     tolerances: tuple[tuple[float, float], ...] = ()
     # Whether it failed in a way that a second run cannot change.
     cannot_flake: bool = False
+    # What coreml_conformance made of a generated case, and of one that was to be shrunk.
+    judgement: Judgement | None = None
+    example: Example | None = None
 
     @property
     def first(self) -> Attempt:

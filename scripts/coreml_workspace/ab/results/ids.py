@@ -7,6 +7,8 @@ SWEEPS = "tests/conversion"
 # In place of a path, for the cases that coreml_conformance makes.
 GENERATED = "conformance"
 SAMPLES, NEIGHBOURS, MODEL = (f"{GENERATED}::{kind}" for kind in ("samples", "neighbours", "model"))
+# Not a test: it makes a failing sample into a small example.
+SHRINK = f"{GENERATED}::shrink"
 _BACKEND = re.compile(r"mlprogram|neuralnetwork|fp16|fp32")
 
 

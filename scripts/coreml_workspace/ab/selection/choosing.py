@@ -5,7 +5,7 @@ from coreml_workspace import config
 from coreml_workspace.ab.execution.runner import Runner, together
 from coreml_workspace.ab.execution.tree import InvalidRun
 from coreml_workspace.ab.results import generated_ids, ids
-from coreml_workspace.ab.selection import budget, changed_code, changed_tests, reach
+from coreml_workspace.ab.selection import budget, changed_code, changed_tests, generated, reach
 from coreml_workspace.ab.selection.changed_code import Piece
 from coreml_workspace.ab.selection.chosen import Selection
 from coreml_workspace.ab.selection.names import Names
@@ -56,6 +56,7 @@ class Chooser:
         slices = self.slices if self.sweeps and not is_series else []
         limited = self.wishes.budget
         await reach.add_reached(selection, survey, pieces, slices, excluded, limited)
+        await generated.add_generated(selection, Survey(self.runner, survey.tree), pieces, limited)
         return selection
 
     def _own(self) -> dict[str, list[str]]:

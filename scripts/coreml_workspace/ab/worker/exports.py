@@ -31,8 +31,8 @@ class SharedExports:
         def shared(model: Any, input_data: Any, frontend: Any, *args: Any, **options: Any) -> Any:
             # A trace depends on the input's values; an export only on its layout.
             key = None
-            if frontend.name == "TORCHEXPORT":
-                key = fingerprint(model, input_data, args, options)
+            if frontend.name != "TORCHSCRIPT":
+                key = fingerprint(model, input_data, frontend.name, args, options)
             if key is None:
                 return export(model, input_data, frontend, *args, **options)
             if key in self.programs:

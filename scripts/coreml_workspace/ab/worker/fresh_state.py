@@ -5,9 +5,11 @@ the code that made it. An edit to that code would then seem not to touch the sec
 """
 
 import functools
+import logging
+import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CellType, FunctionType, MethodType
 from typing import Any
@@ -25,7 +27,7 @@ class FreshState:
         prefixes = tuple(f"{folder}/" for folder in folders)
         spaces = {name: getattr(m, "__dict__", {}) for name, m in list(sys.modules.items())}
         self.ours = {n for n, s in spaces.items() if str(s.get("__file__")).startswith(prefixes)}
-        self.containers: list[tuple[Any, Any]] = []
+        self.containers: list[tuple[Any, Any]] = [(os.environ, dict(os.environ))]
         self.classes: list[tuple[type, dict[str, Any]]] = []
         self.cells: list[tuple[CellType, Any]] = []
         self.caches: list[tuple[Any, int]] = []
@@ -73,19 +75,15 @@ class FreshState:
             if value.__module__ in self.ours:
                 self.classes.append((value, dict(vars(value))))
                 yield from vars(value).values()
+        elif kind is logging.Logger:
+            yield vars(value)  # one of upstream's tests leaves a filter on it that raises
         elif kind.__module__ in self.ours and kind.__dictoffset__:
             yield vars(value)
 
     def restore(self) -> None:
         for container, saved in self.containers:
             if _differs(container, saved):
-                container.clear()
-                fill: Callable[[Any], None] = getattr(container, "extend", None) or (
-                    functools.partial(_set_items, container)
-                    if isinstance(container, dict)
-                    else container.update
-                )
-                fill(saved)
+                _refill(container, saved)
         for owner, attributes in self.classes:
             if _differs(vars(owner), attributes):
                 _set_attributes(owner, attributes)
@@ -104,9 +102,15 @@ def _differs(live: Any, saved: Any) -> bool:
         return True
 
 
-def _set_items(mapping: dict[Any, Any], saved: dict[Any, Any]) -> None:
-    for key, value in saved.items():
-        mapping[key] = value
+def _refill(container: Any, saved: Any) -> None:
+    container.clear()
+    if isinstance(saved, dict):
+        for key, value in saved.items():  # a Counter's `update` would add
+            container[key] = value
+    elif isinstance(saved, set):
+        container.update(saved)
+    else:
+        container.extend(saved)
 
 
 def _set_attributes(owner: type, saved: dict[str, Any]) -> None:

@@ -3,25 +3,39 @@
 import itertools
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 import coreml_conformance
 from coreml_conformance import ConformanceError, Judgement, Kind
+from coreml_conformance.hunting.findings import Example
 from coreml_workspace.ab.results import generated_ids, ids
 from coreml_workspace.ab.results.cases import Trial
-from coreml_workspace.ab.worker.messages import ListedCase, ListGenerated, Listing, ListOps
+from coreml_workspace.ab.worker.messages import (
+    ListedCase,
+    ListGenerated,
+    ListHunt,
+    Listing,
+    ListOps,
+)
 
 
 class GeneratedCase(pytest.Item):
+    keep: Path | None = None
     judgement: Judgement | None = None
-    debug = False
+    example: Example | None = None
 
     def runtest(self) -> None:
+        from coreml_conformance.hunting.shrinking import shrink
         from coreml_conformance.running import run
 
-        self.judgement = run(ids.parameters_of(self.name), debug=self.debug)
+        case = ids.parameters_of(self.name)
+        if ids.function_of(self.name) == ids.SHRINK:
+            self.example = shrink(case)
+            return
+        self.judgement = run(case, keep=self.keep, debug=self.config.getoption("usepdb"))
         if self.judgement.kind.is_fault:
             pytest.fail(str(self.judgement), pytrace=False)
         if self.judgement.kind in (Kind.UNCAPTURED, Kind.INVALID):
@@ -32,31 +46,48 @@ class GeneratedCase(pytest.Item):
 
     def annotate(self, trial: Trial) -> Trial:
         if not (judgement := self.judgement):
-            return trial
-        attempt = replace(trial.first, judgement=judgement.kind)
-        if judgement.kind.is_fault:
+            return replace(trial, example=self.example, models=(), sizes=())
+        attempt, is_fault = replace(trial.first, judgement=judgement.kind), judgement.kind.is_fault
+        if is_fault:
             attempt = replace(attempt, message=" ".join(str(judgement).split()), detail="")
         # The data is seeded, and no test code takes part.
-        return replace(trial, attempts=(attempt,), cannot_flake=judgement.kind.is_fault)
+        return replace(trial, attempts=(attempt,), cannot_flake=is_fault, judgement=judgement)
 
 
-def listing(query: ListOps | ListGenerated) -> Listing:
-    from coreml_conformance.samples import catalogue, neighbours
-    from coreml_conformance.samples import listing as samples
+def require_loadable(case_ids: Iterable[str]) -> None:
+    """Raises ConformanceError for a user's model file that is at fault itself."""
+    for case_id in case_ids:
+        if ids.function_of(case_id) == ids.MODEL:
+            from coreml_conformance import model_file
 
+            model_file.load(ids.parameters_of(case_id).split("/", 2)[2])
+
+
+def listing(query: ListOps | ListHunt | ListGenerated) -> Listing:
     try:
-        if isinstance(query, ListOps):
-            names = {op.key: op.aten_names for op in catalogue.ops()}
-            survey = (case for op in names for case in samples.survey_cases(op))
-            return Listing(_listed(survey), True, aten_names=names)
-        cases: Iterable[coreml_conformance.Case] = (
-            samples.sample_cases(query.ops)
-            if query.others is None
-            else neighbours.neighbour_cases(query.ops, query.others)
-        )
-        return Listing(_listed(itertools.islice(cases, query.first)), True)
+        if not isinstance(query, ListOps):
+            return Listing(_listed(_cases(query)), True)
+        from coreml_conformance.samples import catalogue
+
+        names = {op.key: op.aten_names for op in catalogue.ops()}
+        ops = [op for name in query.names for op in catalogue.select(name)] or names
+        cases = (case for op in ops for case in _cases(ListHunt(op))) if query.with_cases else ()
+        return Listing(_listed(cases), True, aten_names={op: names[op] for op in ops})
     except ConformanceError as error:
         return Listing(errors=[str(error)])
+
+
+def _cases(query: ListHunt | ListGenerated) -> Iterable[coreml_conformance.Case]:
+    from coreml_conformance.hunting import depths
+    from coreml_conformance.samples import listing, neighbours
+
+    if isinstance(query, ListHunt):
+        if not query.depth:
+            return listing.survey_cases(query.op)
+        return depths.hunt_cases(query.op, query.depth, query.seed, query.translated)
+    if query.others is None:
+        return itertools.islice(listing.sample_cases(query.ops), query.first)
+    return itertools.islice(neighbours.neighbour_cases(query.ops, query.others), query.first)
 
 
 def _listed(cases: Iterable[coreml_conformance.Case]) -> list[ListedCase]:

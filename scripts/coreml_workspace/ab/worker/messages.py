@@ -36,7 +36,20 @@ class ListTests:
 
 @dataclass(frozen=True)
 class ListOps:
-    """A few cheap cases for each op that PyTorch has samples of."""
+    """A few cheap cases for each op that PyTorch has samples of; or only these ops."""
+
+    names: tuple[str, ...] = ()
+    with_cases: bool = True
+
+
+@dataclass(frozen=True)
+class ListHunt:
+    """An op's cases for a hunt. At depth 0, only those that tell whether it is `translated`."""
+
+    op: str
+    depth: int = 0
+    seed: int = 0
+    translated: bool = True
 
 
 @dataclass(frozen=True)
@@ -53,10 +66,20 @@ class RunCases:
     """They run in a row, and may share what they compute."""
 
     ids: tuple[str, ...]
+    # A folder for their models and values.
+    keep: Path | None = None
 
 
-Query = ListTests | ListOps | ListGenerated
-Request = Query | RunCases
+@dataclass(frozen=True)
+class FindDeparture:
+    """Between the folders that one case filled on the two trees."""
+
+    main: Path
+    patched: Path
+
+
+Query = ListTests | ListOps | ListHunt | ListGenerated
+Request = Query | RunCases | FindDeparture
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,4 +156,9 @@ class Failed:
     cause: str
 
 
-Event = Ready | Listed | Started | Finished | Failed
+@dataclass(frozen=True)
+class Departure:
+    text: str
+
+
+Event = Ready | Listed | Departure | Started | Finished | Failed

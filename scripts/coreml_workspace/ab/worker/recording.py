@@ -15,13 +15,13 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from coreml_workspace.ab.code import footprints
 from coreml_workspace.ab.code.changes import is_test_name
 from coreml_workspace.ab.code.footprints import IMPORTED, Footprint
 from coreml_workspace.ab.code.outline import FunctionNode, blocks, is_docstring
 from coreml_workspace.ab.worker.messages import Setup
 
 NOTES = "__executed__"
+_DIGITS = bytes.maketrans(b"\0\1", b"01")
 
 
 class Recorder:
@@ -30,7 +30,8 @@ class Recorder:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.prefix = f"{setup.tree}{os.sep}"
-        self.notes: dict[str, dict[int, None]] = {}
+        # For each file, a flag for each line. Nothing is cheaper to set than an item of a list.
+        self.notes: dict[str, list[bool]] = {}
         # Whether a file was not what the tree's id says: edited meanwhile, or behind a link.
         self.met_stranger = False
 
@@ -49,9 +50,11 @@ class Recorder:
 
     def take(self) -> Footprint:
         """What has run since the last call."""
-        taken = {path: footprints.lines(list(notes)) for path, notes in self.notes.items() if notes}
-        for path in taken:
-            self.notes[path].clear()
+        taken = {}
+        for path, notes in self.notes.items():
+            if any(notes):
+                taken[path] = int(bytes(notes)[::-1].translate(_DIGITS), 2)
+                notes[:] = [False] * len(notes)
         return taken
 
     def imported(self) -> Footprint:
@@ -64,12 +67,14 @@ class _Loader(SourceFileLoader):
         self.in_tree, self.recorder = in_tree, recorder
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)[NOTES] = self.recorder.notes.setdefault(self.in_tree, {})
+        vars(module)[NOTES] = self.recorder.notes.setdefault(self.in_tree, [])
         super().exec_module(module)
 
     def get_code(self, fullname: str) -> CodeType:
         """Cached by content, since an edit can leave a file's size and date as they were."""
         setup, source = self.recorder.setup, self.get_data(self.path)
+        notes = self.recorder.notes.setdefault(self.in_tree, [])
+        notes += [False] * (len(source.splitlines()) + 1 - len(notes))
         blob = hashlib.sha1(b"blob %d\0%b" % (len(source), source)).hexdigest()
         self.recorder.met_stranger |= blob != setup.blobs.get(self.in_tree)
         tests_only = self.in_tree in setup.test_files
@@ -114,13 +119,13 @@ def _with_note(node: ast.AST) -> list[ast.stmt]:
 
 
 def _note(node: ast.AST) -> ast.stmt:
-    """`__executed__[LINE] = None`, placed on that line."""
+    """`__executed__[LINE] = True`, placed on that line."""
     assert isinstance(node, ast.stmt)
     line = node.lineno
     place = {"lineno": line, "end_lineno": line, "col_offset": 0, "end_col_offset": 0}
     notes, key = ast.Name(NOTES, ast.Load(), **place), ast.Constant(line, None, **place)
     target = ast.Subscript(notes, key, ast.Store(), **place)
-    return ast.Assign([target], ast.Constant(None, None, **place), None, **place)
+    return ast.Assign([target], ast.Constant(True, None, **place), None, **place)
 
 
 def _located(code: CodeType, file: str) -> CodeType:

@@ -7,20 +7,25 @@ import sys
 import time
 from collections.abc import Generator
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import pytest
 
+from coreml_conformance import ConformanceError
+from coreml_reference.testing.hooks import NumericTests
 from coreml_workspace.ab.code import footprints
 from coreml_workspace.ab.code.footprints import Footprint
 from coreml_workspace.ab.results import ids
 from coreml_workspace.ab.results.cases import ABSENT, Trial
-from coreml_workspace.ab.worker import decompositions, generated, outcome
+from coreml_workspace.ab.worker import decompositions, generated, keeping, outcome
 from coreml_workspace.ab.worker.collection import Collection
 from coreml_workspace.ab.worker.exports import SharedExports
 from coreml_workspace.ab.worker.fresh_state import FreshState
 from coreml_workspace.ab.worker.generated import GeneratedCase
 from coreml_workspace.ab.worker.messages import (
+    Departure,
     Failed,
+    FindDeparture,
     Finished,
     Holds,
     Listed,
@@ -56,7 +61,8 @@ class Server:
     def pytest_collection(self, session: pytest.Session) -> bool:
         self.session = session
         numeric_tests = session.config.pluginmanager.get_plugin("coreml-numeric-tests")
-        assert numeric_tests
+        assert isinstance(numeric_tests, NumericTests)
+        self.numeric_tests = numeric_tests
         self.replacements = list(numeric_tests.replacements)
         if self.setup.shortcuts:
             self.replacements += [*self.exports.install(), *decompositions.install()]
@@ -74,9 +80,11 @@ class Server:
                 self._forget_earlier_cases()
                 if isinstance(request, RunCases):
                     self._run(request)
+                elif isinstance(request, FindDeparture):
+                    self.connection.send(Departure(keeping.departure(request)))
                 else:
                     self._list(request)
-        except (CannotGoOn, pytest.UsageError) as error:
+        except (CannotGoOn, ConformanceError, pytest.UsageError) as error:
             self.connection.send(Failed(str(error)))
         return True
 
@@ -118,7 +126,7 @@ class Server:
         following = [*list(items.values())[1:], None]
         for (case_id, item), next_item in zip(items.items(), following, strict=False):
             self.connection.send(Started(case_id))
-            trial = self._run_item(item, next_item)
+            trial = self._run_item(item, next_item, request.keep)
             executed = self.recorder.take()
             inherited = footprints.without(earlier, executed)
             earlier = footprints.union(earlier, executed)
@@ -143,15 +151,22 @@ class Server:
         if trouble.errors:
             raise CannotGoOn(trouble.errors[0])
         for case_id in filter(ids.is_generated, case_ids):
-            found[case_id] = case = GeneratedCase.from_parent(self.session, name=case_id)
-            case.debug = self.session.config.getoption("usepdb")
+            found[case_id] = GeneratedCase.from_parent(self.session, name=case_id)
+        generated.require_loadable(case_ids)
         return {case_id: found[case_id] for case_id in case_ids if case_id in found}
 
-    def _run_item(self, item: pytest.Item, next_item: pytest.Item | None) -> Trial:
+    def _run_item(
+        self, item: pytest.Item, next_item: pytest.Item | None, keep: Path | None
+    ) -> Trial:
         self.phases = []
+        if isinstance(item, GeneratedCase):  # its judge keeps them itself
+            item.keep, keep = keep and keep / "0", None
+        self.numeric_tests.keep_models_in = keep
         start = time.monotonic()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
         trial = outcome.summarise(self.phases, time.monotonic() - start, self.setup)
+        if keep and keep.exists():
+            keeping.write_values(self.numeric_tests.current, keep)
         return item.annotate(trial) if isinstance(item, GeneratedCase) else trial
 
     def _has_imported(self) -> bool:

@@ -1,0 +1,41 @@
+"""See why: keep the models and values of red cases, and name the first op that departs."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from coreml_workspace.ab.execution import conditions
+from coreml_workspace.ab.execution.runner import Runner, together
+from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.cases import Case, Evidence, Outcome
+from coreml_workspace.ab.selection.subject import Subject
+from coreml_workspace.ab.worker.messages import FindDeparture
+from coreml_workspace.workspace import Workspace
+
+# Each runs once more on both trees. Any other is explained when it is rerun by its id.
+MOST_CASES = 6
+
+
+def folder(workspace: Workspace) -> Path:
+    return workspace.report / "cases"
+
+
+async def explain(runner: Runner, subject: Subject, cases: list[Case]) -> list[Case]:
+    """The same cases, and one of each red test that made a model has its explanation."""
+    first_of_test: dict[str, Case] = {}
+    for case in cases:
+        made_model = case.patched.evidence != Evidence.NONE or case.main.evidence != Evidence.NONE
+        if case.is_bad and case.patched.outcome == Outcome.FAILED and made_model:
+            first_of_test.setdefault(ids.function_of(case.id), case)
+    chosen = list(first_of_test.values())[:MOST_CASES]
+    explained = {c.id: c for c in await together(*(_explain(runner, subject, c) for c in chosen))}
+    return [explained.get(case.id, case) for case in cases]
+
+
+async def _explain(runner: Runner, subject: Subject, case: Case) -> Case:
+    home = folder(runner.workspace) / conditions.digest([case.id, subject.patched.id])[:8]
+    shutil.rmtree(home, ignore_errors=True)
+    sides = {home / "main": subject.main, home / "patched": subject.patched}
+    await together(*(runner.pool.keep(tree, case.id, place) for place, tree in sides.items()))
+    departure = await runner.pool.find_departure(subject.patched, FindDeparture(*sides))
+    return replace(case, departure=departure, kept=str(home.relative_to(runner.workspace.root)))

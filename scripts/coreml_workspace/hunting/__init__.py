@@ -1,0 +1,1 @@
+"""Look for faults in one tree, with PyTorch's own samples."""

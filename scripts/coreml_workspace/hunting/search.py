@@ -1,0 +1,100 @@
+"""Judge each op's samples, and shrink one case for each cause of a fault."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import coreml_conformance
+from coreml_conformance import Judgement, Kind, SampleCase
+from coreml_conformance.hunting import causes, findings
+from coreml_workspace.ab.execution.runner import Runner, together
+from coreml_workspace.ab.execution.tree import Tree
+from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.worker.messages import ListHunt, Listing, ListOps, Query, Record
+from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.output import count, note
+
+# What an op's cell shows, if its cases differ: the first of these that any has.
+_WORST_FIRST = [*"limit", Kind.NO_NUMBERS, Kind.RIGHT, Kind.UNCAPTURED]
+
+
+@dataclass(frozen=True)
+class Scope:
+    names: Sequence[str]
+    depth: int
+    seed: int
+    shard: tuple[int, int] | None
+
+
+class Search:
+    """All its steps are records, so a second hunt runs only what is new or was edited."""
+
+    def __init__(self, runner: Runner, tree: Tree, scope: Scope) -> None:
+        self.runner, self.tree, self.scope = runner, tree, scope
+        self.judgements: dict[str, Judgement] = {}
+        # The cases that crashed, hung or met a fault of the reference runtime, with the cause.
+        self.unjudged: dict[str, str] = {}
+
+    async def run(self) -> dict[str, Any]:
+        """The contents of findings.json."""
+        catalogue = await self._list(ListOps(tuple(self.scope.names), with_cases=False))
+        ops = [op for op in catalogue.aten_names if ids.in_shard(op, self.scope.shard)]
+        note(f"Hunting in {count(len(ops), 'op')}. It resumes if you stop it.")
+        await together(*map(self._hunt, ops))
+        # In a fixed order, whichever worker finished first.
+        judgements = dict(sorted(self.judgements.items()))
+        shrinks = {f"{ids.SHRINK}[{case}]": case for case in findings.to_shrink(judgements)}
+        records = await self.runner.run(self.tree, list(shrinks), "shrinking")
+        self._note_unjudged(records)
+        examples = {shrinks[key]: record.trial.example for key, record in records.items()}
+        return findings.report(judgements, examples) | {
+            "cases": len(judgements),
+            "ops": _overview(ops, judgements),
+            "unjudged": dict(sorted(self.unjudged.items())),
+        }
+
+    async def _hunt(self, op: str) -> None:
+        first = await self._judge(ListHunt(op))
+        translated = any(judgement.kind != Kind.MISSING for judgement in first)
+        await self._judge(ListHunt(op, self.scope.depth, self.scope.seed, translated))
+
+    async def _judge(self, query: ListHunt) -> list[Judgement]:
+        case_ids = [case.id for case in (await self._list(query)).cases]
+        records = await self.runner.run(self.tree, case_ids, "cases")
+        self._note_unjudged(records)
+        found = {
+            ids.parameters_of(i): r.trial.judgement for i, r in records.items() if r.trial.judgement
+        }
+        self.judgements |= found
+        return list(found.values())
+
+    async def _list(self, query: Query) -> Listing:
+        listing = await self.runner.listing(self.tree, query)
+        if listing.errors:
+            raise WorkspaceError(listing.errors[0])
+        return listing
+
+    def _note_unjudged(self, records: dict[str, Record]) -> None:
+        for case_id, record in records.items():
+            if record.trial.first.failed and not record.trial.judgement:
+                self.unjudged[ids.parameters_of(case_id)] = record.trial.first.message
+
+
+def _overview(ops: list[str], judgements: dict[str, Judgement]) -> dict[str, dict[str, str]]:
+    """For each op, the worst that was seen in each cell that it ran in."""
+    seen: dict[str, dict[str, set[str]]] = {op: {} for op in ops}
+    for case_id, judgement in judgements.items():
+        case = coreml_conformance.parse(case_id)
+        assert isinstance(case, SampleCase)
+        is_limit = judgement.kind.is_fault and not causes.is_alarm(judgement)
+        kinds = seen[case.sample.op].setdefault(str(case.cell), set())
+        kinds.add("limit" if is_limit else judgement.kind)
+    return {
+        op: {
+            cell: worst
+            for cell, kinds in cells.items()
+            for worst in reversed(_WORST_FIRST)
+            if worst in kinds
+        }
+        for op, cells in seen.items()
+    }
