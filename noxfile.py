@@ -101,6 +101,13 @@ def bench(session: nox.Session) -> None:
 
 
 @nox.session
+def calibrate(session: nox.Session) -> None:
+    """Run a sample of upstream's own tests through the reference runtime."""
+    nox_sessions.verb(ROOT, "build", [])
+    nox_sessions.python(ROOT, "-m", "measurements.calibrate", *session.posargs)
+
+
+@nox.session
 def mutate(session: nox.Session) -> None:
     """Count the seeded faults that `test --patch` turns red."""
     nox_sessions.verb(ROOT, "build", [])

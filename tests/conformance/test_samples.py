@@ -168,6 +168,11 @@ def test_neighbours_fit_each_other_in_both_orders():
     assert all(building.build(case) for case in cases)
 
 
+def test_an_op_may_feed_itself_with_the_same_operand():
+    call = Call("torch.add", (data(2, 3, is_subject=True), data(2, 3)), {})
+    assert Snippet.of(call, call).expression() == "torch.add(torch.add(x, y), y)"
+
+
 def test_neighbours_see_what_an_ops_own_samples_cannot(translate):
     """A `neg` that gives ints where it gave floats breaks a consumer that takes only floats."""
     translate("sigmoid", lambda x: mb.sigmoid(x=x))

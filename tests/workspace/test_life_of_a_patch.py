@@ -4,16 +4,23 @@ import shlex
 
 import pytest
 
+import ab_sandbox
+import fake_upstream
 from coreml_workspace.git.commits import CommitData
 from coreml_workspace.pull_request import sending
 from coreml_workspace.series import progress, stack
 from coreml_workspace.series.progress import Stage
-from fake_upstream import OPS
+from fake_upstream import OPS, TESTS
 from sandbox import git, publish
 
 URL = "https://example.com/apple/coremltools/pull/7"
 HELPER = "coremltools/helpers.py"
 DOUBLE = "def _twice(x):\n    factor = 2\n    return x * factor\n"
+UPSTREAM = ab_sandbox.FILES | {
+    HELPER: "",
+    OPS: f"from . import helpers\n\n\n{fake_upstream.FILES[OPS]}",
+    TESTS: fake_upstream.FILES[TESTS],
+}
 
 
 def prepare(sandbox, slug, capsys):
@@ -35,43 +42,48 @@ def edit_patch_file(sandbox, slug, old, new):
     sandbox.run("build")
 
 
+def fix(sandbox, name, result):
+    test = f"from coremltools import ops\n\n\ndef test_it():\n    assert ops.{name}(1) == 2\n"
+    return sandbox.with_result(name, result) | {f"coremltools/test/test_{name}.py": test}
+
+
 def test_open_changes_requested_squash_merged_with_a_rename_and_bumped(
-    make_sandbox, add_remote, tmp_path, capsys
+    make_sandbox, add_remote, tmp_path
 ):
-    sandbox, fork = make_sandbox(), tmp_path / "fork"
-    remote = add_remote(sandbox)
+    sandbox, fork = make_sandbox(UPSTREAM), tmp_path / "fork"
+    remote = add_remote(sandbox, UPSTREAM)
     sandbox.run("build", "--source", "submodule", "--native", "wheel")
     git(tmp_path, "clone", "--bare", remote, fork)
-    first = {HELPER: DOUBLE, **sandbox.with_result("pad", "_twice(x)")}
+    first = {HELPER: DOUBLE} | fix(sandbox, "pad", "helpers._twice(x)")
     sandbox.commit("Fix pad\n\nUpstream-Status: Pending", first)
     changed = {HELPER: DOUBLE.replace("(x)", "(x, exact=True)")}
-    second = changed | sandbox.with_result("conv", "_twice(x, False)")
+    second = changed | fix(sandbox, "conv", "helpers._twice(x, False)")
     sandbox.commit("Fix conv\n\nIt calls `_twice`.\n\nDepends-On: fix-pad", second)
     sandbox.run("save")
     status = sandbox.run("status")
     assert "Pending: waits for fix-pad" in status
     assert "Send:    pr fix-pad (before 1 other)" in status
 
-    opened = prepare(sandbox, "fix-pad", capsys)
+    opened = sandbox.run("pr", "fix-pad")
     assert "gh pr create" in opened
     assert "--force" not in opened
     run_git_commands(opened, tmp_path, fork)
     edit_patch_file(sandbox, "fix-pad", "Pending", f"Submitted {URL}")
     assert "Send:    nothing now" in sandbox.run("status")
-    assert "git -C" not in prepare(sandbox, "fix-pad", capsys)
+    assert "git -C" not in sandbox.run("pr", "fix-pad")
 
     # Changes are requested, and take two tries, of which only the second is pushed.
-    for old, new in (("return _twice(x)", "return +_twice(x)"), ("+_twice(x)", "_twice(+x)")):
+    for old, new in (("._twice(x)", "._twice(x + 0)"), ("x + 0)", "+x)")):
         edit_patch_file(sandbox, "fix-pad", old, new)
-        again = prepare(sandbox, "fix-pad", capsys)
+        again = sandbox.run("pr", "fix-pad")
     assert "range-diff against what you pushed to fork" in again
-    assert "-+    return _twice(x)\n" in again
-    assert "++    return _twice(+x)\n" in again
+    assert "-+    return helpers._twice(x)\n" in again
+    assert "++    return helpers._twice(+x)\n" in again
     assert f"gh pr edit {URL}" in again
     run_git_commands(again, tmp_path, fork)
     assert git(fork, "rev-parse", "fix-pad") == sandbox.git("rev-parse", "pr/fix-pad")
 
-    merged = {name: git(fork, "show", f"fix-pad:{name}") for name in (OPS, HELPER)}
+    merged = {name: git(fork, "show", f"fix-pad:{name}") for name in first}
     renamed = {name: text.replace("_twice", "_doubled") for name, text in merged.items()}
     publish(remote, renamed, "Double in pad (#7)")
     bumped = sandbox.run("bump", "main", "--no-test")
@@ -80,7 +92,7 @@ def test_open_changes_requested_squash_merged_with_a_rename_and_bumped(
     assert b"_twice" not in b"".join([*sandbox.sources().values(), *sandbox.patches().values()])
     assert b"def _doubled(x, exact=True)" in sandbox.sources()["helpers.py"]
 
-    run_git_commands(prepare(sandbox, "fix-conv", capsys), tmp_path, fork)
+    run_git_commands(sandbox.run("pr", "fix-conv"), tmp_path, fork)
     assert git(fork, "log", "-2", "--format=%s", "fix-conv") == "Fix conv\nDouble in pad (#7)\n"
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import coreml_conformance
 from coreml_conformance import Judgement, Kind, SampleCase
 from coreml_conformance.hunting import causes, findings
+from coreml_conformance.judgement import FAULTS
 from coreml_workspace.ab.execution.runner import Runner, together
 from coreml_workspace.ab.execution.tree import Tree
 from coreml_workspace.ab.results import ids
@@ -15,7 +16,7 @@ from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.output import count, note
 
 # What an op's cell shows, if its cases differ: the first of these that any has.
-_WORST_FIRST = [*"limit", Kind.NO_NUMBERS, Kind.RIGHT, Kind.UNCAPTURED]
+_WORST_FIRST = [*FAULTS, "limit", Kind.NO_NUMBERS, Kind.RIGHT, Kind.UNCAPTURED]
 
 
 @dataclass(frozen=True)

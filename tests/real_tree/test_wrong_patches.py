@@ -1,20 +1,15 @@
 """Plausible wrong fixes, each of which the A/B must turn red, and for the right reason.
 
-Each is one more commit on the real series, given to `test --patch`. It needs a built workspace.
+Each is one more commit on the real series, given to `test --patch`.
 """
 
-import json
 import re
-import subprocess
-import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-OPS = "coremltools/converters/mil/frontend/torch/ops.py"
-TESTS = "coremltools/converters/mil/frontend/torch/test/test_torch_ops.py"
+from real_workspace import OPS, TESTS
+
 PASSES = "coremltools/converters/mil/mil/passes/defs/optimize_conv.py"
 
 ANY_AXES = "TestPadAnyAxes::test_aten_ops"
@@ -126,40 +121,14 @@ WRONG = {
 }
 
 
-def git(folder, *args):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
-    command = ["git", "-C", folder, *identity, *args]
-    return subprocess.run(command, check=True, capture_output=True).stdout
-
-
-@pytest.fixture
-def clone(tmp_path):
-    git(tmp_path, "clone", ROOT / ".work" / "patched", "tree")
-    return tmp_path / "tree"
-
-
-def ab(clone, *tests):
-    patch = clone.parent / "wrong.patch"
-    patch.write_bytes(git(clone, "format-patch", "--stdout", "pin"))
-    command = [sys.executable, "-m", "coreml_workspace", "test", "--patch", patch, *tests]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode in (0, 1), done.stdout + done.stderr
-    return done.returncode, json.loads((ROOT / ".work/report/results.json").read_text())
-
-
-def test_the_series_itself_is_green(clone):
-    assert ab(clone, ANY_AXES)[0] == 0
+def test_the_series_itself_is_green(on_series):
+    assert on_series.test(ANY_AXES, status=0)["counts"]["fixed"]
 
 
 @pytest.mark.parametrize("wrong", WRONG.values(), ids=WRONG.keys())
-def test_a_wrong_patch_is_red(clone, wrong):
-    text = (clone / wrong.file).read_text()
-    assert text.count(wrong.old) == 1, "the series has changed: aim this wrong patch anew"
-    (clone / wrong.file).write_text(text.replace(wrong.old, wrong.new))
-    git(clone, "commit", "--all", "--message", "A wrong fix")
-
-    status, results = ab(clone, wrong.test)
-    assert status == 1
+def test_a_wrong_patch_is_red(on_series, wrong):
+    on_series.replace(wrong.old, wrong.new, wrong.file)
+    results = on_series.test(wrong.test, status=1)
     caught = {
         (case["backend"], case["precision"], case["frontend"])
         for case in results["tests"]

@@ -1,0 +1,30 @@
+"""`test --model`."""
+
+from real_workspace import results, tool
+
+MODEL = """\
+import torch
+
+model = torch.nn.Conv2d(3, 4, 3, padding=1, padding_mode="circular")
+inputs = (torch.rand(1, 3, 8, 8),)
+"""
+
+
+def test_a_model_is_judged_in_every_cell_and_afresh_after_an_edit(tmp_path):
+    file = tmp_path / "my model.py"
+    file.write_text(MODEL)
+    tool("test", "--model", file, status=0)
+    cases = results()["tests"]
+    assert [(c["verdict"], c["patched"]["evidence"]) for c in cases] == [("fixed", "reference")] * 6
+
+    file.write_text(MODEL.replace("circular", "zeros"))
+    tool("test", "--model", file, status=0)
+    assert [case["verdict"] for case in results()["tests"]] == ["still-passing"] * 6
+
+
+def test_a_file_without_inputs_is_no_verdict(tmp_path):
+    file = tmp_path / "model.py"
+    file.write_text(MODEL.partition("inputs")[0])
+    output = tool("test", "--model", file, status=2)
+    assert "set `inputs`" in output
+    assert "Traceback" not in output
