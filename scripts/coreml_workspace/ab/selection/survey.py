@@ -21,7 +21,8 @@ MIL = "coremltools/converters/mil"
 PASS_TESTS, OP_TESTS = f"{MIL}/mil/passes/tests", f"{MIL}/mil/ops/tests"
 # The tests that are surveyed for a change in a folder. The first folder that fits counts.
 SUITES = {
-    f"{MIL}/frontend/torch": (TORCH_OPS,),
+    # The second calls the translations by their Python names.
+    f"{MIL}/frontend/torch": (TORCH_OPS, f"{MIL}/frontend/torch/test/test_internal_graph.py"),
     f"{MIL}/frontend": (),
     f"{MIL}/mil/passes": (PASS_TESTS, TORCH_OPS),
     f"{MIL}/mil/ops": (OP_TESTS, TORCH_OPS),
