@@ -168,6 +168,17 @@ def test_neighbours_fit_each_other_in_both_orders():
     assert all(building.build(case) for case in cases)
 
 
+def test_each_op_starts_with_other_neighbours_and_can_keep_to_ints_and_bools():
+    others = ["abs", "cos", "exp", "flip", "neg", "roll", "sin", "tanh"]
+
+    def consumers(op):
+        cases = list(itertools.islice(neighbour_cases([op], others, fed_ints_or_bools=True), 5))
+        assert all(case.first.op == op and case.dtype != "float" for case in cases)
+        return [case.second.op for case in cases]
+
+    assert consumers("tril") != consumers("triu")
+
+
 def test_an_op_may_feed_itself_with_the_same_operand():
     call = Call("torch.add", (data(2, 3, is_subject=True), data(2, 3)), {})
     assert Snippet.of(call, call).expression() == "torch.add(torch.add(x, y), y)"

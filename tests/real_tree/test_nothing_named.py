@@ -28,7 +28,7 @@ def test_a_reversed_cumsum_is_caught_and_explained(on_pin):
         assert {"inputs-0.npz", "expected-0.npz", "actual-0.npz"} < kept
 
 
-def test_a_pad_that_keeps_the_dtype_breaks_only_its_neighbours(on_pin):
+def test_a_pad_that_keeps_the_dtype_breaks_its_neighbours(on_pin):
     """The series does this too, but only after it has mended the ops that take no ints or bools."""
     on_pin.replace(
         """\
@@ -43,8 +43,11 @@ def test_a_pad_that_keeps_the_dtype_breaks_only_its_neighbours(on_pin):
 """,
     )
     on_pin.append(ITS_OWN_TEST.format("nn.functional.pad(x > 0, (1, 1)).float()"))
-    found = regressed(on_pin.test(status=1))
-    assert {case["id"].partition("[")[0] for case in found} == {"conformance::neighbours"}
+    found = [case["id"] for case in regressed(on_pin.test(status=1))]
+    assert sum(case_id.startswith("conformance::neighbours") for case_id in found) >= 5
+    assert not any(
+        case_id.startswith(("coremltools/", "conformance::samples")) for case_id in found
+    )
 
 
 def test_a_fix_made_of_random_numbers_is_unproven(on_pin):

@@ -37,7 +37,7 @@ def test_the_help_has_examples(verb):
 
 def test_every_verb_is_a_nox_session():
     runpy.run_path(str(SCRIPTS.parent / "noxfile.py"))
-    assert nox.registry.get().keys() == {*entry.VERBS, "check", "bench", "mutate"}
+    assert nox.registry.get().keys() == {*entry.VERBS, "check", "bench", "calibrate", "mutate"}
 
 
 @pytest.mark.parametrize(

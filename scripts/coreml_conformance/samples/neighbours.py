@@ -42,14 +42,18 @@ class Side(NamedTuple):
 
 
 def neighbour_cases(
-    ops: Sequence[str], others: Iterable[str], seed: int = 0
+    ops: Sequence[str], others: Iterable[str], seed: int = 0, *, fed_ints_or_bools: bool = False
 ) -> Iterator[NeighbourCase]:
     """Each of `ops` feeding, and fed by, each of `others`, in each dtype that torch accepts.
 
     The order is seeded. It meets every other op once before any twice, and every pairing once
     before any again: then with another of `ops`, other calls and another backend.
+    `fed_ints_or_bools` keeps only the pairings in which one of `ops` feeds, on such data.
     """
-    pairings = _pairings(others, seed)
+    # Seeded by the ops too, or the short lists of several ops would all meet the same few others.
+    pairings = _pairings(others, (seed, *ops))
+    if fed_ints_or_bools:
+        pairings = [each for each in pairings if each.changed_feeds and each.dtype != DTYPES[0]]
     for turn in range(max(len(ops), 3) if ops else 0):
         for number, pairing in enumerate(pairings):
             # Staggered, so that the op, its call and the cell keep step with nothing else.
@@ -61,7 +65,7 @@ def neighbour_cases(
                 yield case
 
 
-def _pairings(others: Iterable[str], seed: int) -> list[Pairing]:
+def _pairings(others: Iterable[str], seed: object) -> list[Pairing]:
     ways = list(itertools.product(DTYPES, (True, False)))
     met = shuffled(itertools.product(sorted(set(others)), MEETINGS), seed)
     return [

@@ -5,9 +5,10 @@ from coreml_workspace import config
 from coreml_workspace.ab.execution.runner import Runner, together
 from coreml_workspace.ab.execution.tree import InvalidRun
 from coreml_workspace.ab.results import generated_ids, ids
-from coreml_workspace.ab.selection import budget, changed_code, changed_tests, generated, reach
+from coreml_workspace.ab.selection import budget, changed_code, changed_tests, reach
 from coreml_workspace.ab.selection.changed_code import Piece
 from coreml_workspace.ab.selection.chosen import Selection
+from coreml_workspace.ab.selection.generated import Generator
 from coreml_workspace.ab.selection.names import Names
 from coreml_workspace.ab.selection.subject import Subject, Whose, Wishes
 from coreml_workspace.ab.selection.survey import Survey
@@ -54,9 +55,8 @@ class Chooser:
         # The survey has the old cases of an edited test, which the patched tree may not have.
         excluded = {*selection.targets, *(test for test in self.tests.edited if "::" in test)}
         slices = self.slices if self.sweeps and not is_series else []
-        limited = self.wishes.budget
-        await reach.add_reached(selection, survey, pieces, slices, excluded, limited)
-        await generated.add_generated(selection, Survey(self.runner, survey.tree), pieces, limited)
+        await reach.add_reached(selection, survey, pieces, slices, excluded, self.wishes.budget)
+        await Generator(self.runner, subject, self.wishes, selection).add(pieces)
         return selection
 
     def _own(self) -> dict[str, list[str]]:

@@ -46,6 +46,8 @@ class Wishes:
     budget: bool = True
     # Edits to existing tests that the user accepts.
     accepted: Sequence[str] = ()
+    # With --list, no case may run but the survey's.
+    listing_only: bool = False
 
     @property
     def named(self) -> bool:

@@ -75,9 +75,7 @@ class FreshState:
             if value.__module__ in self.ours:
                 self.classes.append((value, dict(vars(value))))
                 yield from vars(value).values()
-        elif kind is logging.Logger:
-            yield vars(value)  # one of upstream's tests leaves a filter on it that raises
-        elif kind.__module__ in self.ours and kind.__dictoffset__:
+        elif kind is logging.Logger or (kind.__module__ in self.ours and kind.__dictoffset__):
             yield vars(value)
 
     def restore(self) -> None:

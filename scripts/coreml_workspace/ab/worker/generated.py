@@ -87,7 +87,10 @@ def _cases(query: ListHunt | ListGenerated) -> Iterable[coreml_conformance.Case]
         return depths.hunt_cases(query.op, query.depth, query.seed, query.translated)
     if query.others is None:
         return itertools.islice(listing.sample_cases(query.ops), query.first)
-    return itertools.islice(neighbours.neighbour_cases(query.ops, query.others), query.first)
+    pairs = neighbours.neighbour_cases(
+        query.ops, query.others, fed_ints_or_bools=query.fed_ints_or_bools
+    )
+    return itertools.islice(pairs, query.first)
 
 
 def _listed(cases: Iterable[coreml_conformance.Case]) -> list[ListedCase]:

@@ -59,6 +59,8 @@ class ListGenerated:
     ops: tuple[str, ...]
     others: tuple[str, ...] | None = None
     first: int | None = None
+    # Only the neighbours that take the op's result, on such data.
+    fed_ints_or_bools: bool = False
 
 
 @dataclass(frozen=True)

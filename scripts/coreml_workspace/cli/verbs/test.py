@@ -79,6 +79,7 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
         shard=args.shard,
         budget=not args.no_budget,
         accepted=args.changes_test,
+        listing_only=args.list,
     )
     if args.each:
         each.require_committed(built, args.targets)
