@@ -37,8 +37,11 @@ class Workbench:
             subprocess.run(["git", "clone", "-q", "--no-checkout", PROJECT.root, root], check=True)
             subprocess.run(["git", "-C", root, "checkout", "-q", commit], check=True)
         else:
-            left_out = shutil.ignore_patterns(".git", ".work", ".*_cache", "upstream", "dist")
-            shutil.copytree(PROJECT.root, root, ignore=left_out)
+            for name in ("scripts", "patches", "tests"):
+                shutil.copytree(PROJECT.root / name, root / name)
+            for file in PROJECT.root.iterdir():
+                if file.is_file() and file.name != ".git":
+                    shutil.copy(file, root)
         self.workspace.work.mkdir()
 
     def build(self) -> None:

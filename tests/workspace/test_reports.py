@@ -34,6 +34,22 @@ def test_terminal_has_the_matrix_the_evidence_and_the_verdict(red):
     assert "\x1b" not in "".join(lines)
 
 
+def test_generated_failures_are_grouped_by_cause_and_named_by_their_ops():
+    def broken(op, message):
+        failing = case("any", PASSED, replace(FAILED, message=message))
+        return replace(failing, id=f"conformance::neighbours[nn.functional.pad@a:1+{op}:0/bool/c]")
+
+    cases = [
+        broken("exp", 'raises: Op "7" (op_type: exp) expects fp32 but got tensor[1,bool]'),
+        broken("sin", 'raises: Op "sin_0" (op_type: sin) expects fp32 but got tensor[2,3,bool]'),
+        broken("amax", "wrong: 1 of 2 values differ"),
+    ]
+    assert [failure.title for failure in failures.to_mend(conclude(cases))] == [
+        "regressed: F.pad into exp, F.pad into sin, 2 cases",
+        "regressed: F.pad into amax, 1 case",
+    ]
+
+
 @pytest.mark.parametrize("parameters", [NASTY, "('mlprogram', 'fp16')", "'`id`'", "'a\\'"])
 def test_a_shell_reads_the_rerun_command_back(parameters):
     broken = case(f"test_bad[{parameters}]", PASSED, FAILED)

@@ -47,10 +47,11 @@ def test_verdict(main, patched, expected):
     assert verdict(Trial(tuple(main)), Trial(tuple(patched))) == expected
 
 
-def test_only_a_fix_of_a_conversion_error_needs_no_second_run():
+def test_only_a_conversion_error_needs_no_second_run():
     passes, fails, raises = Trial((PASSED,)), Trial((FAILED,)), Trial((RAISED,), cannot_flake=True)
-    assert needs_confirming(fails, passes) and needs_confirming(passes, raises)
-    assert not needs_confirming(raises, passes) and not needs_confirming(passes, passes)
+    assert needs_confirming(fails, passes) and needs_confirming(passes, fails)
+    assert not needs_confirming(raises, passes) and not needs_confirming(passes, raises)
+    assert not needs_confirming(passes, passes)
 
 
 @pytest.mark.parametrize(

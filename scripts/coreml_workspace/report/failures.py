@@ -1,5 +1,6 @@
 """Failing cases, grouped by test and cause, each with the command that reruns it."""
 
+import re
 import shlex
 from dataclasses import dataclass
 
@@ -24,15 +25,11 @@ def to_mend(results: Results) -> list[Failure]:
     groups: dict[tuple[bool, Verdict, str, str], list[Case]] = {}
     for case in results.tests:
         if case.is_bad or case.verdict == Verdict.FLAKY:
-            # All generated cases share a test, so only their causes tell them apart.
-            kind = (
-                _cause(case)[:60] if ids.is_generated(case.id) else _cause(case).partition(":")[0]
-            )
-            key = (not case.is_bad, case.verdict, ids.function_of(case.id), kind)
+            key = (not case.is_bad, case.verdict, ids.function_of(case.id), _kind(case))
             groups.setdefault(key, []).append(case)
     return [
         Failure(
-            f"{verdict}: {ids.short(function)}, {count(len(cases), 'case')}",
+            f"{verdict}: {_subject(function, cases)}, {count(len(cases), 'case')}",
             _explanation(cases[0]),
             rerun(results, cases[0]),
         )
@@ -63,6 +60,21 @@ def on_both_trees(results: Results) -> list[str]:
 def rerun(results: Results, case: Case) -> str:
     words = ["--each", *case.patches] if results.each else [case.id]
     return f"{results.rerun} {' '.join(map(_quote, words))}"
+
+
+def _kind(case: Case) -> str:
+    """All generated cases share a test, so only their causes' own words tell them apart."""
+    if not ids.is_generated(case.id):
+        return _cause(case).partition(":")[0]
+    return re.sub(r'".*?"|\(op_type: \w+\)|\[.*?\]|[-\d.]+', "", _cause(case))[:60]
+
+
+def _subject(function: str, cases: list[Case]) -> str:
+    if function not in (ids.SAMPLES, ids.NEIGHBOURS):
+        return ids.short(function)
+    calls = (ids.parameters_of(case.id).partition("/")[0].split("+") for case in cases)
+    models = (" into ".join(re.split("[@:]", call)[0] for call in each) for each in calls)
+    return some(list(dict.fromkeys(model.replace("nn.functional.", "F.") for model in models)))
 
 
 def _name(case: Case) -> str:

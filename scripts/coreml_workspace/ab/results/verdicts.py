@@ -16,7 +16,7 @@ def differ(one: Attempt, other: Attempt) -> bool:
 
 def needs_confirming(main: Trial, patched: Trial) -> bool:
     """Whether chance could explain the verdict, so that the case should run again."""
-    return differ(main.first, patched.first) and not (main.cannot_flake and patched.first.passed)
+    return differ(main.first, patched.first) and not (main.cannot_flake or patched.cannot_flake)
 
 
 def verdict(main_trial: Trial, patched_trial: Trial) -> Verdict:
