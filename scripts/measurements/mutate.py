@@ -1,7 +1,7 @@
 """How many seeded one-line faults does `test --patch` turn red, with nothing named?
 
 It is measured against each op's own upstream tests, found by reading the test files as a person
-would. It takes hours, and goes on from where it was stopped.
+would. It takes an hour, and goes on from where it was stopped.
 """
 
 import argparse
@@ -98,7 +98,7 @@ def _tripwire(source: str, fault: Fault) -> str:
 
 
 def _test(bench: Workbench, patch: str, *words: str) -> Any:
-    bench.nox("test", "--", "--patch", patch, *words, allowed=(0, 1, 2))
+    bench.nox("test", "--", "--patch", patch, "--timeout", "60", *words, allowed=(0, 1, 2))
     return bench.results()
 
 

@@ -53,6 +53,19 @@ def test_a_crash_and_a_hang_are_outcomes(ws, jobs):
     assert outcomes == ["crashed", "passed", "timeout", "passed", "passed"]
 
 
+def test_a_loop_that_most_cases_meet_stops_the_run(ws):
+    many = """\
+    @pytest.mark.parametrize("x", range(40))
+    def test_many(self, x):
+        assert ops.pad(x) == x
+
+"""
+    ws.edit(with_test(ws, many) | ws.with_result("pad", "__import__('time').sleep(60)"))
+    output = ws.run("test", "TestPad::test_many", "--timeout", "1", "-j", "2", status=2)
+    assert "cases hung, so the rest were not run" in output
+    assert results(ws)["status"] == "INVALID"
+
+
 def test_a_fix_of_a_conversion_error_runs_once(make_sandbox):
     ws = make_sandbox(FILES | {OPS: function("pad", "x // (x - 1)") + function("pool", "x")})
     ws.edit(with_test(ws) | ws.with_result("pad", "2 * x"))

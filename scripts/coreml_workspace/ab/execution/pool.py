@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +35,9 @@ from coreml_workspace.workspace import Workspace
 PATIENCE_SECONDS = 3600
 # Lets faulthandler write where a case hangs.
 GRACE_SECONDS = 0.5
+# An endless loop in common code would cost the timeout hundreds of times. A run stops once this
+# many cases of a tree have hung, if they are a tenth of those that ran and more than these wait.
+MOST_HANGS, FEW_WAITING = 4, 20
 
 
 @dataclass
@@ -52,6 +56,8 @@ class Pool:
         self._workers: list[Worker] = []
         self._idle: list[Worker] = []
         self._tasks: set[asyncio.Task[None]] = set()
+        self._finished: Counter[Tree] = Counter()
+        self._hung: Counter[Tree] = Counter()
         self._closed = False
 
     async def ask(self, tree: Tree, query: Query) -> Listed:
@@ -143,12 +149,25 @@ class Pool:
             assert isinstance(event, Finished)
             left.remove(event.id)
             job.on_record(event.id, event.record)
+            self._count(worker, event)
         if left:
             job.request = RunCases(tuple(left))
             self._queue.add(job.tree, job, len(left))
         else:
             _settle(job, None)
         return alive
+
+    def _count(self, worker: Worker, case: Finished) -> None:
+        tree = worker.tree
+        self._finished[tree] += 1
+        self._hung[tree] += case.record.trial.first.outcome == Outcome.TIMEOUT
+        is_common = self._hung[tree] >= max(MOST_HANGS, self._finished[tree] / 10)
+        if is_common and self._queue.cost[tree] > FEW_WAITING:
+            raise InvalidRun(
+                tree,
+                f"{self._hung[tree]} of {self._finished[tree]} cases hung, so the rest were not "
+                f"run: mend the loop that {self._log(worker)} shows, or raise --timeout",
+            )
 
     async def _end_of_case(self, worker: Worker, case_id: str) -> tuple[Event, bool]:
         start, limit = time.monotonic(), self.options.timeout
