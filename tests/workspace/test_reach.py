@@ -94,6 +94,17 @@ def test_a_fault_outside_the_slices_is_red_despite_a_harmless_test(ws):
     assert results(ws)["counts"]["regressed"] == 16
 
 
+@pytest.mark.parametrize("result, status", [("x + axis", 0), ("x - axis", 1)])
+def test_tests_that_import_what_the_change_adds_still_get_a_verdict(ws, result, status):
+    tests = "from coremltools.more import twice\n" + UPSTREAM[MORE_TESTS]
+    tests += "\n\ndef test_twice(compare):\n    compare(twice(2), 4)\n"
+    new = f"{result}\n\n\ndef twice(x):\n    return 2 * x"
+    output = review(ws, "x + axis", new, status=status, files={MORE_TESTS: tests})
+    assert "Main ran its own test files" in output
+    assert verdicts(ws)["test_twice"] == "not-run"
+    assert ("regressed" in verdicts(ws).values()) == bool(status)
+
+
 def test_the_reports_say_what_was_covered(ws):
     output = review(ws, "    return x + axis", "    if x < 0:\n        x = 0\n    return x + axis")
     assert "cumsum more.py 20 20 line 16" in " ".join(output.split())

@@ -1,6 +1,7 @@
 """One whole A/B: choose the cases, get their records on both trees, and judge."""
 
 import os
+import re
 import time
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -18,6 +19,7 @@ from coreml_workspace.ab.selection.choosing import Chooser
 from coreml_workspace.ab.selection.chosen import Selection
 from coreml_workspace.ab.selection.subject import Subject, Whose, Wishes
 from coreml_workspace.ab.worker.messages import Record
+from coreml_workspace.git.run import tree_of
 from coreml_workspace.output import some
 from coreml_workspace.series.stack import Stack
 
@@ -53,6 +55,8 @@ async def compare(built: Stack, runner: Runner, subject: Subject, wishes: Wishes
         else:
             results = await _with_cases(results, runner, subject, wishes, selection)
     except InvalidRun as error:
+        if other := _with_mains_own_tests(runner, subject, error):
+            return await compare(built, runner, other, wishes)
         results = replace(results, invalid=[str(error)])
     if files_changed(runner, subject):
         results = replace(results, invalid=[FILES_CHANGED])
@@ -61,6 +65,20 @@ async def compare(built: Stack, runner: Runner, subject: Subject, wishes: Wishes
         "patched": _provenance(runner, subject.patched, subject.label),
     }
     return conclude(replace(results, trees=trees, seconds=round(time.monotonic() - start, 1)))
+
+
+def _with_mains_own_tests(runner: Runner, subject: Subject, error: InvalidRun) -> Subject | None:
+    """If the change's test files cannot load on main, because they import what it adds."""
+    own = tree_of(runner.workspace.patched, subject.base)
+    lacking = re.search(r"(Import|ModuleNotFound)Error: .*?'coremltools[\w.]*'", str(error))
+    if not lacking or error.tree != subject.main or subject.main.id == own:
+        return None
+    note = (
+        f"Main ran its own test files, as the new ones cannot load there ({lacking[0]}). "
+        "So a new test must pass, but counts as `not run`, not as `fixed`."
+    )
+    main = replace(subject.main, id=own, folder=None)
+    return replace(subject, main=main, notes=[*subject.notes, note])
 
 
 async def _with_cases(
@@ -144,4 +162,5 @@ def _provenance(runner: Runner, tree: Tree, label: str) -> TreeFacts:
         os.path.relpath(tree.folder, runner.workspace.root) if tree.folder else ".work/scratch/*"
     )
     imported = f"{folder}/coremltools/__init__.py"
-    return TreeFacts(tree.id, imported, cached=not runner.ran.get(tree), label=label)
+    cached = runner.ran.get(tree) == set()
+    return TreeFacts(tree.id, imported, cached=cached, label=label)

@@ -30,6 +30,7 @@ class InvalidRun(Exception):
 
     def __init__(self, tree: Tree, cause: str) -> None:
         super().__init__(f"{tree.role}: {cause}")
+        self.tree = tree
 
 
 def as_on_disk(workspace: Workspace) -> str:
