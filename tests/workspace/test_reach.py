@@ -1,11 +1,13 @@
 """With nothing named, the verdict covers what the change alters."""
 
 import shutil
+from unittest.mock import AsyncMock
 
 import pytest
 
 from ab_sandbox import FILES, as_patch_file, commit_fix, results, verdicts, with_test
 from coreml_workspace.ab.selection import budget
+from coreml_workspace.ab.selection.generated import Generator
 from fake_upstream import NATIVE_SOURCES, TESTS
 from sandbox import write
 
@@ -103,6 +105,29 @@ def test_tests_that_import_what_the_change_adds_still_get_a_verdict(ws, result, 
     assert "Main ran its own test files" in output
     assert verdicts(ws)["test_twice"] == "not-run"
     assert ("regressed" in verdicts(ws).values()) == bool(status)
+
+
+@pytest.mark.parametrize("aliases, status", [('["sub"]', 2), ('["sub", "rsub", "isub"]', 0)])
+def test_an_op_that_loses_its_translation_is_unproven(make_sandbox, monkeypatch, aliases, status):
+    monkeypatch.setattr(Generator, "add", AsyncMock())  # the fake upstream converts no sample
+    folder = "coremltools/converters/mil/frontend/torch"
+    source = """\
+def register_torch_op(torch_alias):
+    return lambda function: function
+
+
+@register_torch_op(torch_alias=["sub", "rsub"])
+def subtract(x):
+    return x
+"""
+    test = "from ..ops import subtract\n\n\ndef test_it(compare):\n    compare(subtract(1), 1)\n"
+    files = {f"{folder}/ops.py": source, f"{folder}/test/test_torch_ops.py": test}
+    files[f"{folder}/test/conftest.py"] = FILES["coremltools/test/conftest.py"]
+    files |= {f"{home}/__init__.py": "" for home in (folder[:-6], folder, f"{folder}/test")}
+    ws = make_sandbox(FILES | files)
+    file = as_patch_file(ws, {f"{folder}/ops.py": source.replace('["sub", "rsub"]', aliases)})
+    output = ws.run("test", "--patch", file, status=status)
+    assert ("no translation is registered for rsub" in output) == bool(status)
 
 
 def test_the_reports_say_what_was_covered(ws):

@@ -103,10 +103,10 @@ def for_piece(
 
 def is_named_after(name: str, piece: Piece) -> bool:
     """As TestCumSum is after `cumsum`, and TestFusePadConv after `fuse_pad_conv.apply`."""
-    wanted = "".join(_words(piece.name.partition(".")[0]))
+    wanted = {"".join(_words(each.partition(".")[0])) for each in (piece.name, *piece.op_names)}
     words = _words(name.partition("::")[2] or name)
     runs = itertools.combinations(range(len(words) + 1), 2)
-    return any("".join(words[start:end]) == wanted for start, end in runs)
+    return any("".join(words[start:end]) in wanted for start, end in runs)
 
 
 def in_turns(lists: Iterable[list[Item]]) -> list[Item]:

@@ -11,9 +11,12 @@ from coreml_workspace.ab.code.outline import Kind, qualified
 from coreml_workspace.ab.code.users import Definition, Tracer, definitions_of
 from coreml_workspace.ab.execution import conditions
 from coreml_workspace.ab.execution.sources import Sources
+from coreml_workspace.ab.selection import registrations
 from coreml_workspace.series.trees import is_test_path
 from coreml_workspace.upstream.native_sources import is_native_source
 
+# Where torch's ops are translated.
+TRANSLATIONS = "coremltools/converters/mil/frontend/torch/"
 _DOCUMENTS = (".md", ".rst")
 
 
@@ -31,6 +34,9 @@ class Piece:
     # The changed statements of the patched tree. Some case must execute a part of each run.
     hunks: tuple[tuple[int, ...], ...] = ()
     at_import: bool = False
+    # The torch ops that it starts or ceases to translate, and those that nothing translates now.
+    op_names: frozenset[str] = frozenset()
+    lost_ops: frozenset[str] = frozenset()
 
 
 def between(sources: Sources, old: str, new: str) -> list[Piece]:
@@ -49,8 +55,29 @@ def between(sources: Sources, old: str, new: str) -> list[Piece]:
                 pieces += _import_time(sources, old, new, path, change)
             elif not path.endswith(_DOCUMENTS):
                 pieces.append(Piece(path, path.rpartition("/")[2], at_import=True))
+        pieces = _with_op_names(sources, old, new, pieces)
         sources.store.put(key, new, pieces)
     return pieces
+
+
+def _with_op_names(sources: Sources, old: str, new: str, pieces: list[Piece]) -> list[Piece]:
+    """Executing a translation under one of its names says nothing of the others."""
+    files = {p.path for p in pieces if p.path.startswith(TRANSLATIONS) and p.path.endswith(".py")}
+    before, after = (
+        {
+            (path, name): ops
+            for path in files.intersection(sources.files(tree))
+            for name, ops in registrations.op_names(sources.outline(tree, path)).items()
+        }
+        for tree in (old, new)
+    )
+    kept = frozenset[str]().union(*after.values())
+
+    def named(piece: Piece) -> Piece:
+        was, now = (side.get((piece.path, piece.name), frozenset()) for side in (before, after))
+        return replace(piece, op_names=was ^ now, lost_ops=was - kept)
+
+    return list(map(named, pieces))
 
 
 def located(sources: Sources, pieces: list[Piece], pin: str, new: str) -> list[Piece]:

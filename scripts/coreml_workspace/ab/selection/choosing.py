@@ -43,6 +43,11 @@ class Chooser:
             await self._add_named()
             reach.describe_the_rest(selection, survey, pieces)
             return selection
+        if lost := sorted({op for piece in selection.pieces for op in piece.lost_ops}):
+            selection.unproven.append(
+                f"no translation is registered for {some(lost)} any more: register it again, or "
+                "name the tests that show that such models still convert"
+            )
         await self._add_own()
         is_series = subject.whose == Whose.SERIES
         if is_series:

@@ -11,10 +11,10 @@ from coreml_workspace.ab.code import footprints
 from coreml_workspace.ab.execution.runner import Runner, together
 from coreml_workspace.ab.results import ids
 from coreml_workspace.ab.selection import budget
-from coreml_workspace.ab.selection.changed_code import Piece
+from coreml_workspace.ab.selection.changed_code import TRANSLATIONS, Piece
 from coreml_workspace.ab.selection.chosen import Selection
 from coreml_workspace.ab.selection.subject import Subject, Wishes
-from coreml_workspace.ab.selection.survey import MIL, Survey
+from coreml_workspace.ab.selection.survey import Survey
 from coreml_workspace.ab.worker.messages import ListGenerated, ListOps
 from coreml_workspace.output import some
 
@@ -27,8 +27,6 @@ class Budget(NamedTuple):
 
 
 SAMPLES, NEIGHBOURS, CONSUMERS = Budget(30, 250), Budget(40, 250), Budget(160, 320)
-# Where torch's ops are translated.
-TRANSLATIONS = f"{MIL}/frontend/torch/"
 # Of the ops that execute a piece, those that stand for it.
 OPS_FOR_A_PIECE = 4
 
@@ -94,8 +92,9 @@ class Generator:
 
 
 def _ops_of(piece: Piece, survey: Survey, aten_names: dict[str, tuple[str, ...]]) -> list[str]:
-    """Those registered under its name, as a new translation is; then those that execute it."""
-    named = [op for op, names in aten_names.items() if piece.name in names]
+    """Those registered under its name or a changed alias; then those that execute it."""
+    own = {piece.name, *piece.op_names}
+    named = [op for op, names in aten_names.items() if not own.isdisjoint(names)]
     hits = [(_start(i)[0], survey.records[i]) for i in budget.reaching(piece, survey.records)]
     near = Counter(op for op, record in hits if footprints.overlap(record.executed, piece.nearest))
     # An op that is little more than the piece converts to the fewest ops. One that fails has none.
