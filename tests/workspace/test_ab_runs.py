@@ -53,6 +53,13 @@ def test_a_crash_and_a_hang_are_outcomes(ws, jobs):
     assert outcomes == ["crashed", "passed", "timeout", "passed", "passed"]
 
 
+def test_workers_that_cannot_start_leave_no_traceback(ws):
+    ws.edit({"coremltools/converters/mil/testing_utils.py": "raise RuntimeError('not today')\n"})
+    output = ws.cli("test", "TestPad", "TestOutsideTheSlices", status=2)
+    assert "not today" in output
+    assert "Traceback" not in output
+
+
 def test_a_loop_that_most_cases_meet_stops_the_run(ws):
     many = """\
     @pytest.mark.parametrize("x", range(40))

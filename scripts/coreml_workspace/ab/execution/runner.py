@@ -43,7 +43,9 @@ class Runner:
 
     async def listing(self, tree: Tree, query: Query) -> Listing:
         if (tree, query) not in self._listings:
-            self._listings[tree, query] = asyncio.create_task(self._list(tree, query))
+            self._listings[tree, query] = task = asyncio.create_task(self._list(tree, query))
+            # If it fails after all have stopped waiting, asyncio would print a traceback at exit.
+            task.add_done_callback(lambda task: task.cancelled() or task.exception())
         return await asyncio.shield(self._listings[tree, query])
 
     async def _list(self, tree: Tree, query: Query) -> Listing:
