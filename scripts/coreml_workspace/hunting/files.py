@@ -41,7 +41,8 @@ def publish(workspace: Workspace, report: Report) -> None:
 
     found = report["findings"]
     for finding in found[:FINDINGS_SHOWN]:
-        say(f"{finding['kind']:8}{finding['name']}: {finding['model']}")
+        needs = f" ({', '.join(finding['needs'])})" if finding["needs"] else ""
+        say(f"{finding['kind']:8}{finding['name']}: {finding['model']}{needs}")
         say(f"        {finding['message'][:150]}")
     if found[FINDINGS_SHOWN:]:
         say(f"... and {len(found) - FINDINGS_SHOWN} more")
@@ -70,6 +71,7 @@ class _Finding(msgspec.Struct):
     kind: Kind
     message: str
     model: str
+    needs: list[str]
     script: str
     test: str
 
