@@ -56,6 +56,15 @@ def test_only_the_cases_that_execute_an_edit_run_again(ws, ran):
     assert cached(ws) == ["base"]
 
 
+def test_a_new_fixture_reruns_old_tests_unless_it_is_in_a_new_class(ws, ran):
+    fixture = "    @pytest.fixture(autouse=True)\n    def prepare(self): pass\n"
+    before = (ws.patched / TESTS).read_text()
+    ws.edit({TESTS: f"{before}\nclass TestNew:\n{fixture}    def test_new(self): pass\n"})
+    assert ran(ws) == {"test_new"}
+    ws.edit({TESTS: before + fixture})
+    assert "test_zero" in ran(ws, "pad")
+
+
 def test_an_edit_that_keeps_size_and_date_is_seen(ws):
     before = (ws.patched / OPS).stat()
     ws.edit(ws.with_result("pad", "3 * x"))

@@ -188,7 +188,8 @@ def _is_inert_test(step: Step) -> bool:
 
 
 def _is_harmless(step: Step, added: StepChange, old: Outline, holds_tests: bool) -> bool:
-    if holds_tests and (_is_inert_test(step) or (added.in_new_class and step.is_inert)):
+    stays_in_new_class = added.in_new_class and (step.is_inert or step.is_fixture)
+    if holds_tests and (_is_inert_test(step) or stays_in_new_class):
         return True
     if added.acts_unasked or not step.is_inert or any(map(old.uses, step.binds)):
         return False

@@ -101,6 +101,11 @@ class Step:
         calls = any(isinstance(node, ast.Call) for node in head_nodes(self.node))
         return self.kind != Kind.OTHER and not calls
 
+    @property
+    def is_fixture(self) -> bool:
+        decorators = getattr(self.node, "decorator_list", [])
+        return [ast.unparse(d).partition("(")[0] for d in decorators] == ["pytest.fixture"]
+
 
 @dataclass
 class Function:
