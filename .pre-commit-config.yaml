@@ -1,4 +1,4 @@
-# The hooks use the pinned tools of .work/venv: run `nox -s check` once first.
+# The hooks use the pinned tools of .work/venv: run `nox -s build` once first.
 repos:
   - repo: local
     hooks:

@@ -85,7 +85,7 @@ def init(session: nox.Session) -> None:
 def check(session: nox.Session) -> None:
     """Run this project's own lint, types and tests. Arguments go to pytest."""
     nox_sessions.verb(ROOT, "build", [])  # the reference runtime's tests import coremltools
-    nox_sessions.python(ROOT, "-m", "ruff", "check", group="check")
+    nox_sessions.python(ROOT, "-m", "ruff", "check")
     nox_sessions.python(ROOT, "-m", "ruff", "format", "--check")
     nox_sessions.python(ROOT, "-m", "mypy")
     nox_sessions.python(ROOT, ".work/venv/bin/lint-imports", "--no-logo", "--no-cache")

@@ -5,7 +5,7 @@ import pytest
 
 from coreml_workspace import __version__, environment
 from coreml_workspace.cli import entry, nox_sessions
-from coreml_workspace.cli.nox_arguments import arguments_for
+from coreml_workspace.cli.nox_arguments import SESSIONS, arguments_for
 from sandbox import SCRIPTS, Sandbox
 
 
@@ -37,7 +37,7 @@ def test_the_help_has_examples(verb):
 
 def test_every_verb_is_a_nox_session():
     runpy.run_path(str(SCRIPTS.parent / "noxfile.py"))
-    assert nox.registry.get().keys() == {*entry.VERBS, "check", "bench", "calibrate", "mutate"}
+    assert nox.registry.get().keys() == SESSIONS > entry.VERBS.keys()
 
 
 @pytest.mark.parametrize(
@@ -74,3 +74,11 @@ def test_nox_installs_once_and_passes_the_exit_status_on(sandbox, monkeypatch):
             nox_sessions.python(sandbox.root, "-c", f"raise SystemExit({status})")
         assert stopped.value.code == status
     assert calls == [f"tomlkit=={environment.versions_of('tool')['tomlkit']}", sandbox.root]
+
+
+def test_build_installs_the_checks_so_that_check_voids_no_result(sandbox, monkeypatch):
+    installed = []
+    monkeypatch.setattr(environment, "pip", lambda _, *arguments: installed.extend(arguments))
+    monkeypatch.setattr(nox_sessions, "python", lambda *_: None)
+    nox_sessions.verb(sandbox.root, "build", [])
+    assert f"mypy=={environment.versions_of('check')['mypy']}" in installed

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from coreml_workspace.cli import entry
 from coreml_workspace.cli.verbs import build
 
+SESSIONS = {*entry.VERBS, "check", "bench", "calibrate", "mutate"}
+
 
 def arguments_for(name: str, command_line: Sequence[str], arguments: Sequence[str]) -> list[str]:
     """One session's share.
@@ -16,7 +18,7 @@ def arguments_for(name: str, command_line: Sequence[str], arguments: Sequence[st
     session takes the rest.
     """
     before = command_line[: command_line.index("--")] if "--" in command_line else command_line
-    sessions = [word for word in before if word in (*entry.VERBS, "check", "bench", "mutate")]
+    sessions = [word for word in before if word in SESSIONS]
     sessions = sessions or ["build", "test"]
     if len(sessions) == 1 or name not in sessions:
         return list(arguments)

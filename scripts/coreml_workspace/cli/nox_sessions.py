@@ -24,6 +24,10 @@ def verb(root: Path, name: str, arguments: Sequence[str]) -> None:
         python(root, "-m", "coreml_workspace.cli.nox_arguments", name, command_line, *arguments)
     else:
         python(root, "-m", "coreml_workspace", name)
+    if name == "build":
+        # Now rather than in `check`: a package that came later would void every stored result.
+        with _one_line_errors():
+            environment.ensure(Workspace(root), "check")
 
 
 def _provide_python(workspace: Workspace, arguments: Sequence[str]) -> None:
@@ -44,15 +48,14 @@ def _one_line_errors() -> Iterator[None]:
         sys.exit(2)
 
 
-def python(root: Path, *arguments: str, group: str = "tool") -> None:
-    """Run the Python of .work/venv, with this checkout and a group of packages installed.
+def python(root: Path, *arguments: str) -> None:
+    """Run the Python of .work/venv, with this checkout installed.
 
     A failure ends nox at once with the same exit status, where nox itself would always give 1.
     """
     workspace = Workspace(root)
     with _one_line_errors():
         environment.ensure_tool(workspace)
-        environment.ensure(workspace, group)
     env = {**environment.variables(workspace), "NOX_CURRENT_SESSION": "coreml-workspace"}
     with subprocess.Popen([workspace.python, *arguments], env=env) as process:
         try:

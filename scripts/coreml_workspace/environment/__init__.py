@@ -146,7 +146,7 @@ def ensure(workspace: Workspace, group: str, chosen: Choices | None = None) -> C
 
 
 def ensure_tool(workspace: Workspace) -> None:
-    """Install this checkout's own two packages as editable source, with their commands."""
+    """Install this checkout's own packages as editable source, with their commands."""
     edition = f"{workspace.root} {files.file_sha256(workspace.root / 'pyproject.toml')}"
     if ensure(workspace, "tool").packages.get(_TOOL) != edition:
         with _changing(workspace) as found:
