@@ -205,3 +205,40 @@ def test_pdb_stops_at_the_start_and_at_the_failure(ws):
     assert process.returncode == 1
     assert "42" in output and "(0, 'here')" in output
     assert "failed: ZeroDivisionError" in output
+
+
+def test_a_test_that_two_classes_share_has_all_its_cases_in_both(make_sandbox):
+    shared = """\
+import pytest
+
+
+class TestPad:
+    @pytest.mark.parametrize("x", iter([1, 2]))
+    @pytest.mark.parametrize(argnames="y", argvalues=iter([3]))
+    def test_it(self, x, y):
+        assert x < y
+
+
+class TestHeir(TestPad):
+    pass
+"""
+    sandbox = make_sandbox(FILES | {TESTS: shared})
+    sandbox.run("build")
+    sandbox.run("test", "TestPad", "TestHeir")
+    assert [case["verdict"] for case in results(sandbox)["tests"]] == ["still-passing"] * 4
+
+
+def test_an_id_does_not_depend_on_the_number_of_a_symbol(make_sandbox):
+    text = """\
+import os
+import pytest
+
+
+@pytest.mark.parametrize("size", [f"RangeDim(is{os.getpid()})"])
+def test_it(size):
+    assert size
+"""
+    sandbox = make_sandbox(FILES | {TESTS: text})
+    sandbox.run("build")
+    sandbox.run("test", TESTS)
+    assert verdicts(sandbox) == {"test_it[size=RangeDim(is)]": "still-passing"}

@@ -21,7 +21,7 @@ from coreml_reference import UnsupportedOp
 from coreml_reference.testing import upstream
 from coreml_reference.testing.observation import Observation
 from coreml_reference.testing.replacement import Replacement
-from coreml_reference.testing.sampling import portable_id, without_addresses
+from coreml_reference.testing.sampling import portable_id, same_in_every_process
 
 TESTS_BETWEEN_THAWS = 500
 # The exit status of a run that is neither a pass nor a failure.
@@ -67,9 +67,9 @@ class NumericTests:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_parametrize_id(self) -> Generator[None, str | None, str | None]:
-        # Upstream's ids hold str(value), and an address would differ in every process.
+        # Upstream's ids hold str(value), which may have an address or a symbol's number in it.
         name = yield
-        return name and without_addresses(name)
+        return name and same_in_every_process(name)
 
     def freeze_heap(self) -> None:
         # Every conversion ends in gc.collect(), which would walk all of torch's objects, and all

@@ -19,8 +19,8 @@ _SYMBOL = re.compile(r"\bis\d+\b")
 _DEEPEST = 6
 
 
-def without_addresses(text: str) -> str:
-    return _ADDRESS.sub("", text)
+def same_in_every_process(text: str) -> str:
+    return _SYMBOL.sub("is", _ADDRESS.sub("", text))
 
 
 def portable_id(item: pytest.Item) -> str:
@@ -62,7 +62,7 @@ def _text(value: Any, depth: int) -> str:
     text = repr(value)
     if text == object.__repr__(value):
         return kind + inner(getattr(value, "__dict__", {}))
-    return _SYMBOL.sub("is", without_addresses(text))
+    return same_in_every_process(text)
 
 
 def _digest(data: bytes) -> str:

@@ -27,7 +27,7 @@ class _Expanded:
 
 
 class Collection:
-    """A pytest plugin. Each node is collected once: upstream's parameters are iterators."""
+    """A pytest plugin. Each node is collected once."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -131,9 +131,21 @@ class Collection:
         return None
 
     @pytest.hookimpl(tryfirst=True)
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        # Upstream's parameters are iterators. Of two classes or files that share a test, the one
+        # that this worker met first would use them up.
+        for mark in metafunc.definition.iter_markers("parametrize"):
+            kwargs = {name: _repeatable(value) for name, value in mark.kwargs.items()}
+            vars(mark).update(args=tuple(map(_repeatable, mark.args)), kwargs=kwargs)
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_make_parametrize_id(self, val: object, argname: str) -> str:
         # Upstream's conftest does this to every test collected after it, whatever its folder.
         return f"{argname}={val!s}"
+
+
+def _repeatable(value: object) -> object:
+    return list(value) if isinstance(value, Iterator) else value
 
 
 def _cell(item: pytest.Item) -> Cell:
