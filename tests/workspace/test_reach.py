@@ -6,6 +6,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from ab_sandbox import FILES, as_patch_file, commit_fix, results, verdicts, with_test
+from coreml_workspace.ab.code import outline
 from coreml_workspace.ab.selection import budget
 from coreml_workspace.ab.selection.generated import Generator
 from fake_upstream import NATIVE_SOURCES, TESTS
@@ -262,3 +263,8 @@ def test_cpp_is_unproven_until_it_is_compiled(make_sandbox, add_remote):
     ws.run("build", "--native", "cmake")
     ws.run("test", "--patch", file, status=1)
     assert verdicts(ws)["test_loads"] == "regressed"
+
+
+@pytest.mark.filterwarnings("error")
+def test_reading_upstreams_invalid_escapes_warns_of_nothing():
+    assert list(outline.parse(rb"def f(): return '\('").functions) == ["f"]

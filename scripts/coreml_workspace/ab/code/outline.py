@@ -5,6 +5,7 @@ A function is one that lies in the module or in a class. What is nested in it is
 
 import ast
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -157,7 +158,9 @@ class Outline:
 def parse(source: bytes) -> Outline:
     """Raises SyntaxError if it is not Python."""
     outline = Outline()
-    _add(outline, ast.parse(source), source.splitlines(keepends=True), "", "")
+    with warnings.catch_warnings(action="ignore"):  # upstream has invalid escapes in its strings
+        module = ast.parse(source)
+    _add(outline, module, source.splitlines(keepends=True), "", "")
     return outline
 
 
