@@ -8,6 +8,7 @@ import sqlite3
 import statistics
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from coreml_workspace.ab.selection.names import TORCH_OPS
@@ -18,7 +19,8 @@ REPEATS = 3
 # Unless it is asked for whole, plain pytest runs every Nth case, and its time is scaled up.
 BASELINE_STRIDE = 17
 FIRST_RELEASE = "e5c59af"
-POOLING_HELPER = "_max_pool_by_slicing"
+# Few pooling cases execute the first, and nearly all of max and average pooling the second.
+NARROW_HELPER, WIDE_HELPER = "_max_pool_by_slicing", "_pool"
 # All that plain pytest needs to run the same cases.
 BASELINE_PLUGIN = """
 import os, time
@@ -79,13 +81,13 @@ def require_same(bench: Workbench, expected: dict[str, Any], cause: str) -> None
             sys.exit(f"{cause} changed {case}: {before} became {after}")
 
 
-def edit_helper(bench: Workbench, statement: str) -> None:
-    """Put a statement first in the pooling helper."""
+def edit_helper(bench: Workbench, helper: str, statement: str) -> None:
+    """Put a statement first in a function of ops.py."""
     file = bench.workspace.patched / OPS
-    start = rf'(\ndef {POOLING_HELPER}\(.*?:\n(?:    """.*?"""\n)?)'
+    start = rf'(\ndef {helper}\(.*?:\n(?:    """.*?"""\n)?)'
     text, found = re.subn(start, rf"\1    {statement}\n", file.read_text(), flags=re.DOTALL)
     if found != 1:
-        sys.exit(f"the series has no {POOLING_HELPER} any more: name another helper")
+        sys.exit(f"the series has no {helper} any more: name another helper")
     file.write_text(text)
 
 
@@ -114,11 +116,11 @@ def slices(bench: Workbench, whole: bool) -> Iterator[Row]:
     cold = [run("--no-cache") for _ in range(REPEATS - 1)]
     cases = len(bench.results()["tests"])
     # An edit that changes results: what is reused after it must be what a cold run gives.
-    edit_helper(bench, "x = mb.add(x=x, y=x)")
+    edit_helper(bench, WIDE_HELPER, "x = mb.add(x=x, y=x)")
     run()
     reused = outcomes(bench)
     if not bench.results()["counts"]["regressed"] + bench.results()["counts"]["still-failing"]:
-        sys.exit(f"the edit to {POOLING_HELPER} broke no case, so it checks nothing")
+        sys.exit(f"the edit to {WIDE_HELPER} broke no case, so it checks nothing")
     cold.append(run("--no-cache"))
     require_same(bench, reused, "running with nothing reused")
     bench.time(["git", "checkout", "--", OPS], bench.workspace.patched)
@@ -151,12 +153,30 @@ def default_job(bench: Workbench, whole: bool) -> Iterator[Row]:
         return Row(name, seconds, cold.seconds, target)
 
     def add_comment(number: int) -> None:
-        edit_helper(bench, f"# comment {number}")
+        edit_helper(bench, WIDE_HELPER, f"# comment {number}")
+
+    def add_statement(helper: str, number: int) -> None:
+        edit_helper(bench, helper, f"_ = {number}")
 
     yield after("nothing changed", lambda _: None, REPEATS, "0.01")
     yield after("a comment edited in `ops.py`", add_comment, REPEATS, "0.03")
-    yield after(f"`{POOLING_HELPER}` edited", lambda n: edit_helper(bench, f"_ = {n}"), 1, "0.15")
+    for helper in (NARROW_HELPER, WIDE_HELPER):
+        yield after(f"`{helper}` edited", partial(add_statement, helper), 1, "0.15")
     bench.time(["git", "checkout", "--", OPS], bench.workspace.patched)
+
+
+def added_test(bench: Workbench, _whole: bool) -> Iterator[Row]:
+    imports, runs = [], []
+    file = bench.workspace.patched / TORCH_OPS
+    before = file.read_text()
+    for size in range(3, 3 + REPEATS):
+        command = [str(bench.workspace.python), "-c", "import torch, coremltools"]
+        imports.append(bench.time(command).seconds)
+        file.write_text(before + ONE_OP_TEST.format(size=size))
+        runs.append(bench.nox("test", "--", "TestCumSumFromTheEnd").seconds)
+    file.write_text(before)
+    yield Row("`import torch, coremltools`", imports)
+    yield Row("one added test, from the edit to the verdict", runs, statistics.median(imports))
 
 
 def _keep_only_the_survey(bench: Workbench) -> None:
@@ -192,7 +212,10 @@ def _one_op_patch(bench: Workbench, size: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="nox -s bench --", description=__doc__)
-    parser.add_argument("--only", choices=["slices", "job", "first-release"], help="this part")
+    parts = {"job": default_job, "slices": slices, "added-test": added_test}
+    parser.add_argument(
+        "--only", choices=[*parts, "growth", "first-release"], help="this part; growth is job"
+    )
     parser.add_argument(
         "--whole", action="store_true", help="scale nothing up, and time the survey"
     )
@@ -204,8 +227,9 @@ def main() -> None:
         return
     bench = Workbench("bench")
     bench.build()
-    for name, part in (("job", default_job), ("slices", slices)):
-        for row in part(bench, args.whole) if args.only in (None, name) else ():
+    only = "job" if args.only == "growth" else args.only
+    for part in [parts[only]] if only else parts.values():
+        for row in part(bench, args.whole):
             print(row, flush=True)
     bench.remove()
 
