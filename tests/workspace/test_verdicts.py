@@ -1,8 +1,11 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from ab_samples import FAILED, LACKS_OP, PASSED, SKIPPED, case, conclude, full_matrix
+from coreml_reference import UnsupportedOp
+from coreml_reference.kernels import reductions
 from coreml_workspace.ab.results import shards
 from coreml_workspace.ab.results.cases import ABSENT, CELLS, Attempt, Evidence, Outcome, Size, Trial
 from coreml_workspace.ab.results.document import ChangedCode, Status, TreeFacts
@@ -143,3 +146,19 @@ def test_shards_that_do_not_add_up_are_invalid():
         ([first, replace(second, tests=second.tests[1:])], "hold 5 of 6"),
     ]:
         assert reason in shards.merge(parts).invalid[0]
+
+
+@pytest.mark.parametrize(
+    ("case_id", "main", "status"),
+    [
+        ("conformance::neighbours[x]", FAILED, "GOOD"),
+        ("conformance::neighbours[x]", PASSED, "UNPROVEN"),
+        ("test_ops.py::test_by_the_author", FAILED, "UNPROVEN"),
+    ],
+)
+def test_a_tie_in_generated_data_is_no_fix_and_no_gap(case_id, main, status):
+    with pytest.raises(UnsupportedOp) as tie:
+        reductions.arg_extreme(np.zeros(2), 0, largest=True, keepdims=False)
+    patched = replace(LACKS_OP, unsupported=tuple(tie.value.ops))
+    results = conclude([*full_matrix(), replace(case("test_it", main, patched), id=case_id)])
+    assert (results.status, results.counts["fixed"]) == (status, 0)

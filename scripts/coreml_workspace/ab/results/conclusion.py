@@ -108,7 +108,7 @@ def _lacks_numbers(cases: list[Case]) -> list[str]:
             continue
         if case.main.passed and case.main.has_numbers:
             what = "compared numbers on main, and no longer can"
-        elif case.main.failed or case.main.outcome == Outcome.XFAILED:
+        elif (case.main.failed or case.main.outcome == Outcome.XFAILED) and not _drew_a_tie(case):
             what = "would be fixed, but nothing here could run the model"
         else:
             continue
@@ -121,6 +121,11 @@ def _lacks_numbers(cases: list[Case]) -> list[str]:
         f"{count(len(group), 'case')} of {_tests(group)} {what}; {why}"
         for (what, why), group in groups.items()
     ]
+
+
+def _drew_a_tie(case: Case) -> bool:
+    """Core ML promises no answer for such data, and the author cannot change a generated case."""
+    return ids.is_generated(case.id) and case.patched.unsupported == ("argmax or argmin (ties)",)
 
 
 def _lacks_packages(cases: list[Case]) -> list[str]:
