@@ -19,6 +19,15 @@ PAD_2D_TEST = "    def test_constant_pad_2d(self, compute_unit, backend, fronten
 WRONG_VALUES = "Mismatched elements|further off than fp16 explains"
 WRONG_SHAPE = "Items are not equal"
 REFUSED = "more than two dimensions|Unsupported mode for Pad layer"
+# The series tests this pass on MIL programs, which have no frontend.
+PAD_BEFORE_TRANSPOSE = """\
+class TestPadBeforeTranspose(TorchBaseTest):
+    @pytest.mark.parametrize("backend, frontend", itertools.product(backends, frontends))
+    def test_it(self, backend, frontend):
+        pad = ModuleWrapper(lambda x: nn.functional.pad(x, (1, 1, 1, 1), "reflect").transpose(1, 2))
+        model = nn.Sequential(pad, nn.Conv2d(6, 1, 1))
+        self.run_compare_torch((1, 3, 4, 5), model, backend=backend, frontend=frontend)
+"""
 
 
 @dataclass
@@ -30,6 +39,7 @@ class Wrong:
     file: str = OPS
     # The cells, of six, in which it must be caught.
     cells: int = 6
+    added_test: str = ""
 
 
 WRONG = {
@@ -79,9 +89,10 @@ WRONG = {
     "a reflect pad moved onto a leading axis by a graph pass": Wrong(
         'pad_op.mode.val != "constant" and np.any(pad_amounts_new[:-2])',
         "False",
-        "TestPadAnyAxes::test_conv3d",
+        "TestPadBeforeTranspose",
         REFUSED,
         file=PASSES,
+        added_test=PAD_BEFORE_TRANSPOSE,
     ),
     "zero padding before max_pool": Wrong(
         POOL_OP,
@@ -128,6 +139,8 @@ def test_the_series_itself_is_green(on_series):
 @pytest.mark.parametrize("wrong", WRONG.values(), ids=WRONG.keys())
 def test_a_wrong_patch_is_red(on_series, wrong):
     on_series.replace(wrong.old, wrong.new, wrong.file)
+    if wrong.added_test:
+        on_series.append(wrong.added_test)
     results = on_series.test(wrong.test, status=1)
     caught = {
         (case["backend"], case["precision"], case["frontend"])
