@@ -8,8 +8,9 @@ from dataclasses import replace
 import pytest
 
 from ab_samples import FAILED, LACKS_OP, PASSED, case, conclude, full_matrix
+from coreml_workspace.ab.results.cases import Trial
 from coreml_workspace.ab.results.document import ChangedCode, EditedTest
-from coreml_workspace.report import failures, html, markdown, markup, terminal
+from coreml_workspace.report import failures, html, markdown, markup, summary, terminal
 
 NASTY = "</script><img src=x onerror=alert(1)> ``` [a](b) | @someone $(id) 'q' \x1b[2J"
 
@@ -117,3 +118,9 @@ def test_a_browser_shows_the_bad_case_first_among_fifty_thousand(red, tmp_path):
     groups = re.findall(r'<small class="\w+">(\d+ [\w-]+)', shown)
     assert groups[:3] == ["1 regressed", "1 fixed", "100 still-passing"]
     assert "<img" not in shown
+
+
+def test_a_model_that_nothing_could_run_was_not_right_before():
+    after = Trial((PASSED,), models=("new",))
+    cases = [case("test_it", Trial((main,), models=("old",)), after) for main in (PASSED, LACKS_OP)]
+    assert summary.changed_models(cases) == cases[:1]

@@ -17,7 +17,7 @@ FATES = {
     Verdict.FIXED: "fail before and pass now",
     Verdict.STILL_PASSING: "pass before and after",
     Verdict.STILL_FAILING: "fail before and after",
-    Verdict.NOT_RUN: "are skipped or xfailed",
+    Verdict.NOT_RUN: "are skipped, xfailed or cannot run here",
     Verdict.FLAKY: "are flaky before, and pass now",
 }
 # What follows a paragraph and belongs to it: an example, a list or a table.

@@ -115,7 +115,8 @@ def models(cases: list[Case]) -> list[str]:
 
 def changed_models(cases: list[Case]) -> list[Case]:
     """The surprising ones, as a fix is expected to change its model. What grew most is first."""
-    changed = [case for case in cases if case.model == Models.DIFFERS and case.main.passed]
+    right_before = [case for case in cases if case.main.passed and not case.main.could_not_run]
+    changed = [case for case in right_before if case.model == Models.DIFFERS]
     return sorted(
         changed, key=lambda c: -c.sizes[1].bytes / (c.sizes[0].bytes or 1) if c.grew else 0
     )
