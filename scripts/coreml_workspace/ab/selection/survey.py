@@ -63,13 +63,15 @@ class Survey:
     async def add_queries(self, queries: list[Query], what: str) -> list[Listing]:
         listings = await together(*(self.runner.listing(self.tree, query) for query in queries))
         few = [case_id for listing in listings for case_id in self._take(listing)]
-        self.records |= self.runner.stored(self.tree, few)
-        if missing := [case_id for case_id in few if case_id not in self.records]:
+        found = self.records | self.runner.stored(self.tree, few)
+        if missing := [case_id for case_id in few if case_id not in found]:
             note(
                 f"Surveying {count(len(missing), 'case')} of {what} on main, to learn what each "
                 "executes. This is done once, and resumes if you stop it."
             )
-            self.records |= await self.runner.run(self.tree, missing)
+            found |= await self.runner.run(self.tree, missing)
+        # As listed, not as the workers finished: a new survey must choose as a stored one does.
+        self.records |= {case_id: found[case_id] for case_id in few}
         return listings
 
     def load_stored(self, pieces: list[Piece]) -> bool:
