@@ -1,7 +1,8 @@
 """With nothing named, the verdict covers what the change alters."""
 
+import asyncio
 import shutil
-from unittest.mock import AsyncMock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
@@ -9,6 +10,8 @@ from ab_sandbox import FILES, as_patch_file, commit_fix, results, verdicts, with
 from coreml_workspace.ab.code import outline
 from coreml_workspace.ab.selection import budget
 from coreml_workspace.ab.selection.generated import Generator
+from coreml_workspace.ab.selection.survey import Survey
+from coreml_workspace.ab.worker.messages import Listing
 from fake_upstream import NATIVE_SOURCES, TESTS
 from sandbox import write
 
@@ -268,3 +271,15 @@ def test_cpp_is_unproven_until_it_is_compiled(make_sandbox, add_remote):
 @pytest.mark.filterwarnings("error")
 def test_reading_upstreams_invalid_escapes_warns_of_nothing():
     assert list(outline.parse(rb"def f(): return '\('").functions) == ["f"]
+
+
+@pytest.mark.parametrize("stored", ["", "c", "abc"])
+def test_a_survey_is_the_same_whether_new_resumed_or_stored(stored):
+    runner = Mock(
+        listing=AsyncMock(return_value=Listing([Mock(id=name, covers=True) for name in "abc"])),
+        stored=Mock(return_value=dict.fromkeys(stored)),
+        run=AsyncMock(side_effect=lambda _, missing: dict.fromkeys(reversed(missing))),
+    )
+    survey = Survey(runner, Mock())
+    asyncio.run(survey.add(["test_it.py"]))
+    assert list(survey.records) == ["a", "b", "c"]
