@@ -63,7 +63,8 @@ def test_the_contributors_loop(ws):
 def test_a_patch_must_name_what_it_depends_on(ws):
     commit_fix(ws)
     ws.commit("Fix conv", NEEDS_PAD | ws.with_result("conv", "pad(x) if x > 1 else x"))
-    ws.run("test", "--each", status=1)
+    output = ws.run("test", "--each", status=1)
+    assert "tried fix-pad: GOOD" in output and "tried fix-conv: BAD" in output
     assert [row["stands_alone"] for row in results(ws)["each"]] == [True, False]
     ws.git("commit", "--amend", "-m", "Fix conv\n\nDepends-On: fix-pad", "--author=Other <o@x.org>")
     ws.run("test", "--each")

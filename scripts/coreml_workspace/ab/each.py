@@ -118,9 +118,12 @@ async def _try_all(
         async with turns:
             note(f"trying {slug}")
             try:
-                return await alone(built, runner, slug, wishes, own_tests_only=own_tests_only)
+                found = await alone(built, runner, slug, wishes, own_tests_only=own_tests_only)
             except WorkspaceError as error:
-                return replace(blank, problems=[str(error)])
+                found = replace(blank, problems=[str(error)])
+            if not own_tests_only:
+                note(f"tried {slug}: {found.status}")
+            return found
 
     slugs = slugs or [patch.slug for patch in built.patches]
     return dict(zip(slugs, await together(*map(one, slugs)), strict=True))
