@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 from coreml_workspace import config, environment
-from coreml_workspace.environment import interpreter
+from coreml_workspace.environment import interpreter, versions
 from coreml_workspace.environment.interpreter import Interpreter
+from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.upstream import cmake, sources
 from coreml_workspace.workspace import Workspace
 from sandbox import SCRIPTS, Sandbox
@@ -153,12 +154,38 @@ def test_executorch_follows_torch_and_lasts_until_turned_off(sandbox, pip_calls)
     assert "torch==2.13.0" in pip_calls[-1]
     assert pip_calls[-1][-1] == "executorch==1.4.1"
     assert "torch 2.8.0, executorch==0.7.0" in sandbox.run("build", "--torch", "2.8.0")
-    assert [word for word in pip_calls[-1] if "setuptools" in word] == ["setuptools<81"]
+    assert [word for word in pip_calls[-1] if "setuptools" in word] == ["setuptools==80.10.2"]
     assert "no ExecuTorch is known to suit" in sandbox.refused("build", "--torch", "2.9.1")
     sandbox.run("build", "--no-executorch")
     pip_calls.clear()
     assert "executorch" not in sandbox.run("build")
     assert pip_calls == []
+
+
+def test_what_the_tool_adds_does_not_depend_on_what_the_venv_came_with():
+    added = [name for names in versions.table("executorch").values() for name in names]
+    assert added
+    assert [name for name in added if "==" not in name] == []
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [
+        ("raise SystemExit('error: no such command')", "error: no such command"),
+        ("import absent", "ModuleNotFoundError: No module named 'absent'"),
+    ],
+)
+def test_a_package_that_does_not_build_is_refused_with_its_own_words(
+    sandbox, tmp_path, failure, cause
+):
+    project = tmp_path / "broken"
+    project.mkdir()
+    (project / "pyproject.toml").write_text(
+        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    )
+    (project / "backend.py").write_text(failure)
+    with pytest.raises(WorkspaceError, match=f"^pip install failed: {cause}; see .*pip.log$"):
+        environment.pip(sandbox.workspace, "install", "--no-index", project)
 
 
 def test_an_added_package_replaces_its_pin_until_it_is_taken_out(sandbox, pip_calls):

@@ -269,8 +269,9 @@ def pip(workspace: Workspace, verb: str, *arguments: str | Path) -> None:
         )
     if status:
         output = log.read_text("utf-8", "replace").strip()
-        errors = re.findall(r"^ERROR: (?!ResolutionImpossible)(.*)", output, re.MULTILINE)
-        errors = errors or re.findall(r"^\s*(\w+Error: .*)", output, re.MULTILINE)  # of a build
+        errors = re.findall(r"^ERROR: (?!ResolutionImpossible|Exception:)(.*)", output, re.M)
+        # pip indents what a package's build printed.
+        errors = errors or re.findall(r"^\s*(\w+Error: .*|(?<=  )error: .*)", output, re.M)
         cause = errors[-1] if errors else output.rpartition("\n")[2]
         raise WorkspaceError(f"pip {verb} failed: {cause.rstrip('.')}; see {log}")
 
