@@ -20,6 +20,7 @@ def after_a_mask(x):
         ~torch.maximum(mask, mask.flip(0)),
         mask.sort(-1).values,
         mask.cumsum(-1),
+        mask.sum(-1),
     )
 
 
