@@ -154,3 +154,12 @@ def test_status_shows_the_series_and_what_is_unsaved(sandbox):
         "         dropped fix-conv",
         "         uncommitted notes\\x1b[2J.txt",
     ]
+
+
+def test_status_in_the_middle_of_a_rebase_drops_no_patch(sandbox):
+    rebase(sandbox, "1s/pick/edit/")
+    output = sandbox.run("status")
+    assert "dropped" not in output
+    assert "Series:  2 patches" in output
+    assert "Unsaved: an unfinished git rebase" in output
+    assert "`git rebase --continue`" in output

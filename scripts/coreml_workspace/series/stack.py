@@ -40,10 +40,11 @@ class Stack:
         return self.state.origin
 
     @cached_property
-    def saved(self) -> dict[str, Commit]:
+    def saved(self) -> dict[str, Patch]:
         """The commit that each file of patches/ stands for, by slug."""
         found = commits.read(self.workspace.patched, self.pin_commit, self.state.head)
-        return dict(zip(self.state.slugs, found, strict=True))
+        named = zip(self.state.slugs, found, strict=True)
+        return {slug: Patch.of(commit, commit.id, slug) for slug, commit in named}
 
     @cached_property
     def patches(self) -> list[Patch]:
@@ -143,7 +144,7 @@ def _chosen_slugs(current: list[Commit]) -> dict[str, str]:
     return slugs
 
 
-def _recognise(current: list[Commit], saved: dict[str, Commit], slugs: dict[str, str]) -> None:
+def _recognise(current: list[Commit], saved: dict[str, Patch], slugs: dict[str, str]) -> None:
     for likeness in _LIKENESSES:
         for slug, old in saved.items():
             if slug not in slugs.values():

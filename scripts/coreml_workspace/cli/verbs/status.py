@@ -12,10 +12,10 @@ import argparse
 
 from coreml_workspace import config
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git.commits import Commit
 from coreml_workspace.git.run import git
 from coreml_workspace.output import count, say
 from coreml_workspace.series import progress, repository, series_file, stack, state
+from coreml_workspace.series.patch import Patch
 from coreml_workspace.series.stack import Stack
 from coreml_workspace.upstream import libraries
 from coreml_workspace.workspace import Workspace
@@ -35,8 +35,10 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     if recorded:
         built = Stack(workspace, recorded)
         say(f"Source:  {built.origin.source}, with native libraries from {built.origin.native}")
-        _show_patches(built)
-        _show_sendable(built)
+        in_progress = repository.operation_in_progress(workspace)
+        patches = list(built.saved.values()) if in_progress else built.patches
+        _show_patches(built, patches)
+        _show_sendable(patches)
         _show_ignored(workspace)
         _show_unsaved(built)
     else:
@@ -50,16 +52,16 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     return 0
 
 
-def _show_patches(built: Stack) -> None:
+def _show_patches(built: Stack, patches: list[Patch]) -> None:
     saved = {patch.id for patch in built.saved.values()}
     rows = [
         (
             patch.slug,
             _size(built.workspace, patch),
-            progress.describe(patch, built.patches),
+            progress.describe(patch, patches),
             "" if patch.id in saved else "(rewritten)" if patch.slug in built.saved else "(new)",
         )
-        for patch in built.patches
+        for patch in patches
     ]
     say(f"Series:  {count(len(rows), 'patch')}")
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -67,12 +69,12 @@ def _show_patches(built: Stack) -> None:
         say("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def _show_sendable(built: Stack) -> None:
+def _show_sendable(patches: list[Patch]) -> None:
     ready = [
         f"pr {slug}" + (f" (before {count(waiting, 'other')})" if waiting else "")
-        for slug, waiting in progress.sendable(built.patches).items()
+        for slug, waiting in progress.sendable(patches).items()
     ]
-    if built.patches:
+    if patches:
         _show("Send:", _shortened(ready, _PATCHES_SUGGESTED) or ["nothing now"])
 
 
@@ -83,7 +85,7 @@ def _show_ignored(workspace: Workspace) -> None:
     _show("Ignored:", _shortened(names, _FILES_SHOWN))
 
 
-def _size(workspace: Workspace, patch: Commit) -> str:
+def _size(workspace: Workspace, patch: Patch) -> str:
     stats = git(workspace.patched, "diff-tree", "-r", "--numstat", "--no-commit-id", patch.id)
     counts = [line.replace("-", "0").split("\t") for line in stats.splitlines()]  # "-" is binary
     added, removed = (sum(int(fields[column]) for fields in counts) for column in (0, 1))
@@ -92,7 +94,10 @@ def _size(workspace: Workspace, patch: Commit) -> str:
 
 def _show_unsaved(built: Stack) -> None:
     lines = []
-    if repository.head(built.workspace) != built.state.head:
+    if verb := repository.operation_in_progress(built.workspace):
+        # HEAD lacks the commits that are still to be replayed, and they are not dropped.
+        lines.append(f"an unfinished git {verb}")
+    elif repository.head(built.workspace) != built.state.head:
         dropped = set(built.saved) - {patch.slug for patch in built.patches}
         lines += ["commits: run `save`", *(f"dropped {slug}" for slug in sorted(dropped))]
     edited = repository.uncommitted(built.workspace)
