@@ -118,7 +118,7 @@ def test_a_file_that_is_no_patch_for_this_tree_is_refused(sandbox, tmp_path):
         ("<!DOCTYPE html><html>", "holds no diff"),
         (f"--- a/{OPS}\n+++ b/{OPS}\n{hunk}", f"{OPS}, hunk 1 (@@ -1,2 +1,2 @@)"),
         (f"--- a/docs/x.md\n+++ b/docs/x.md\n{hunk}", "docs/x.md is not in the tree"),
-        (f"--- a/{OPS}\n+++ b/{OPS}\n@@ -1,9 +1,9 @@\n-a\n", "corrupt patch at line"),
+        (f"--- a/{OPS}\n+++ b/{OPS}\n@@ -1,9 +1,9 @@\n-a\n", "hunk 1 (@@ -1,9 +1,9 @@), has other"),
         ("--- a/docs/x.md\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n", "docs/x.md is not in the tree"),
         (new_file(OPS), "already there"),
         (mail * (patchfile.MAX_COMMITS + 1), "over the limit"),

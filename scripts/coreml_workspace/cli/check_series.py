@@ -1,13 +1,11 @@
 """Check, with no build, that patches/series, patches/, workspace.toml and the gitlink agree."""
 
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from coreml_workspace import config
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git import commits
 from coreml_workspace.output import note
 from coreml_workspace.series import patchfile, series_file
 from coreml_workspace.series.patch import needed_by
@@ -27,9 +25,9 @@ def problems(workspace: Workspace) -> Iterator[str]:
 
 
 def _dependencies(workspace: Workspace, slug: str) -> list[str]:
-    text = patchfile.read(series_file.path_of(workspace, slug)).decode(errors="replace")
-    message = re.split(r"^(?:---$|diff --git )", text, maxsplit=1, flags=re.MULTILINE)[0]
-    return commits.dependencies(message)
+    path = series_file.path_of(workspace, slug)
+    change, *_ = patchfile.changes_in(workspace, patchfile.read(path), f"patches/{path.name}")
+    return change.data.trailers["Depends-On"]
 
 
 def main() -> int:

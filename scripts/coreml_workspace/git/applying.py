@@ -37,9 +37,10 @@ def apply(repo: Path, diff: bytes, onto: str, name: str, clues: Clues) -> str:
     if absolute := re.search(rb"^--- .*\n\+\+\+ (/(?!dev/null).*)\n@@", diff, re.MULTILINE):
         raise _outside(name, absolute[1].decode(errors="replace"))
     strip, tree = f"-p{hunks.prefix_length(diff)}", onto
+    parsed = hunks.parse(diff, name)
     try:
         git(repo, "apply", "--numstat", strip, input=diff)  # checks its syntax
-        for files in _rounds(hunks.parse(diff)):
+        for files in _rounds(parsed):
             tree = _apply_round(repo, files, tree, name, clues, strip)
     except GitError as error:
         raise _explain(error, name) from None

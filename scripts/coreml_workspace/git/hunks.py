@@ -1,14 +1,21 @@
-"""A diff, taken apart into its files and their hunks. Pure."""
+"""Parses a unified diff into its files and their hunks."""
 
 import codecs
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
+
+from coreml_workspace.errors import WorkspaceError
 
 _HEADER = re.compile(rb"(@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@)(.*)")
 _NAME = rb"(.*?)(?:\t.*| +\d{4}-\d\d-\d\d .*)?$"  # a date may follow
 _SAME_NAME_TWICE = rb'diff --git ("?(?:[^/]*/)?(.+)) "?(?:[^/]*/)?\2$'
+# The text after a hunk may be prose, but these can only be lines that its header failed to count:
+# an indented line right after it, a removal with only context between, any addition, a broken @@.
+_UNCOUNTED = re.compile(rb"\A[ \t]+\S|\A(?: .*\n|\n)*-(?!- ?$|--)|^\+|^@@", re.MULTILINE)
+# A person's signature may hold anything, such as a phone number. Git's holds only its version.
+_SIGNATURE = re.compile(rb"^-- ?\n(?!\d+\.\d+|[-+])", re.MULTILINE)
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
 
@@ -52,7 +59,7 @@ class FileDiff:
     old_blob: str | None
     """From git's `index` line, and so perhaps abbreviated."""
     new_blob: str | None
-    hunks: tuple[Hunk, ...]
+    hunks: tuple[Hunk, ...] = ()
 
     @property
     def is_copy(self) -> bool:
@@ -88,56 +95,73 @@ def prefix_length(diff: bytes) -> int:
     return 0 if re.search(rb"^diff --git (.+) \1$", diff, re.MULTILINE) else 1
 
 
-def parse(diff: bytes) -> list[FileDiff]:
-    """The files of a diff whose syntax git has accepted."""
-    strip = prefix_length(diff)
-    return [_file(header, hunks, strip) for header, hunks in _sections(split_lines(diff))]
+def parse(diff: bytes, name: str = "the diff") -> list[FileDiff]:
+    """Raises if a hunk is not as long as its header says, where git would drop lines silently."""
+    strip, lines, files = prefix_length(diff), split_lines(diff), []
+    position = _next_header(lines, 0)
+    while position < len(lines):
+        end = _next_header(lines, position + 1)
+        if lines[position].startswith(b"diff --git ") and _names_files(lines, end):
+            end = _next_header(lines, end + 1)
+        file, position = _file(b"".join(lines[position:end]), strip), end
+        where = f"{name} is malformed: {file.target or file.source}"
+        if re.search(rb"^\+(?!\+\+ )|^@@", _SIGNATURE.split(file.header)[0], re.MULTILINE):
+            raise WorkspaceError(f"{where} has lines outside any hunk: put them below an @@ line")
+        while position < len(lines) and _HEADER.match(lines[position]):
+            hunk, position = _hunk(lines, position, len(file.hunks) + 1, where)
+            file = replace(file, hunks=(*file.hunks, hunk))
+        files.append(file)
+    return files
 
 
 def _is_context(line: bytes) -> bool:
     return line[:1] == b" "
 
 
-def _sections(lines: list[bytes]) -> list[tuple[bytes, list[Hunk]]]:
-    sections: list[tuple[list[bytes], list[Hunk]]] = []
-    position, in_header = 0, False
-    while position < len(lines):
-        line, following = lines[position], b"".join(lines[position + 1 : position + 2])
-        position += 1
-        names_files = line.startswith(b"--- ") and following.startswith(b"+++ ")
-        if line.startswith(b"diff --git ") or (names_files and not in_header):
-            sections.append(([line], []))
-            in_header = True
-        elif sections and (numbers := _HEADER.match(line)):
-            hunks = sections[-1][1]
-            hunk, position = _hunk(numbers, len(hunks) + 1, lines, position)
-            hunks.append(hunk)
-            in_header = False
-        elif in_header:
-            sections[-1][0].append(line)
-    return [(b"".join(header), hunks) for header, hunks in sections]
+def _names_files(lines: list[bytes], position: int) -> bool:
+    return [line[:4] for line in lines[position : position + 2]] == [b"--- ", b"+++ "]
 
 
-def _hunk(
-    header: re.Match[bytes], number: int, lines: list[bytes], position: int
-) -> tuple[Hunk, int]:
-    """The hunk whose lines begin at `position`, and the position after it."""
+def _next_header(lines: list[bytes], start: int) -> int:
+    """The position of the next file's or hunk's header. Before the first file, @@ is only text."""
+    for position in range(start, len(lines)):
+        line = lines[position]
+        starts_file = line.startswith(b"diff --git ") or _names_files(lines, position)
+        if starts_file or (start and _HEADER.match(line)):
+            return position
+    return len(lines)
+
+
+def _hunk(lines: list[bytes], position: int, number: int, where: str) -> tuple[Hunk, int]:
+    """The hunk whose header is at `position`, and the position of the next header."""
+    header = _HEADER.match(lines[position])
+    assert header
+    label = f"hunk {number} ({header[1].decode()})"
     old, new = int(header[3] or 1), int(header[4] or 1)
     start = max(int(header[2]) - bool(old), 0)
     body: list[bytes] = []
-    while position < len(lines) and (old > 0 or new > 0 or lines[position][:1] == b"\\"):
+    position += 1
+    while position < len(lines):
         line = lines[position]
-        position += 1
-        if line[:1] == b"\\":
+        if body and line[:1] == b"\\":
             body[-1] = body[-1].removesuffix(b"\n")
-            continue
-        body.append(b" \n" if line == b"\n" else line)  # editors strip the space of an empty line
-        old -= line[:1] != b"+"
-        new -= line[:1] != b"-"
-    return Hunk(f"hunk {number} ({header[1].decode()})", start, header[5], tuple(body)), position
+        elif (old > 0 or new > 0) and line[:1] in b" +-\n":
+            body.append(b" \n" if line == b"\n" else line)  # Editors strip an empty line's space.
+            old -= line[:1] != b"+"
+            new -= line[:1] != b"-"
+        else:
+            break
+        position += 1
+    end = _next_header(lines, position)
+    if old or new or _UNCOUNTED.search(_SIGNATURE.split(b"".join(lines[position:end]))[0]):
+        raise WorkspaceError(
+            f"{where}, {label}, has other lines than its header counts: correct the counts after "
+            "the commas, and begin each line with a space, + or -"
+        )
+    return Hunk(label, start, header[5], tuple(body)), end
 
 
-def _file(header: bytes, hunks: list[Hunk], strip: int) -> FileDiff:
+def _file(header: bytes, strip: int) -> FileDiff:
     def found(pattern: bytes) -> bytes | None:
         match = re.search(b"^" + pattern, header, re.MULTILINE)
         return match[1] if match else None
@@ -160,5 +184,4 @@ def _file(header: bytes, hunks: list[Hunk], strip: int) -> FileDiff:
         target=None if found(rb"(deleted file mode|\+\+\+ /dev/null)") else target,
         old_blob=(found(rb"index (?!0+\.)([0-9a-f]+)\.\.") or b"").decode() or None,
         new_blob=(found(rb"index [0-9a-f]+\.\.(?!0+\b)([0-9a-f]+)") or b"").decode() or None,
-        hunks=tuple(hunks),
     )

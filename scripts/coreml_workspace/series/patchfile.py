@@ -6,7 +6,7 @@ from pathlib import Path
 
 from coreml_workspace import files
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git import applying, commits
+from coreml_workspace.git import applying, commits, hunks
 from coreml_workspace.git.applying import Clues
 from coreml_workspace.git.merging import DoesNotApply
 from coreml_workspace.git.run import git_bytes, tree_of
@@ -63,9 +63,15 @@ def changes_in(workspace: Workspace, text: bytes, name: str) -> list[mail.Change
         raise WorkspaceError(
             f"{name} has {len(parts)} commits, over the limit of {MAX_COMMITS}: use its .diff"
         )
-    if changes := mail.parse(workspace.patched, parts, Path(name).stem):
-        return changes
-    raise _no_diff(name)
+    if not (changes := mail.parse(workspace.root, parts, Path(name).stem)):
+        raise _no_diff(name)
+    for number, change in enumerate(changes, 1):
+        hunks.parse(change.diff, _label(name, number, changes))
+    return changes
+
+
+def _label(name: str, number: int, changes: list[mail.Change]) -> str:
+    return f"{name} (commit {number} of {len(changes)})" if changes[1:] else name
 
 
 def _no_diff(name: str) -> WorkspaceError:
@@ -83,9 +89,8 @@ def apply_text(
     made: list[Patch] = []
     tip, before = onto, tree_of(repo, onto)
     for number, change in enumerate(changes, 1):
-        label = f"{name} (commit {number} of {len(changes)})" if changes[1:] else name
         try:
-            after = applying.apply(repo, change.diff, before, label, clues)
+            after = applying.apply(repo, change.diff, before, _label(name, number, changes), clues)
         except DoesNotApply:
             # Once they are squashed upstream, an early commit conflicts with the later ones.
             if changes[1:] and applying.can_be_undone(repo, [one.diff for one in changes], onto):

@@ -67,7 +67,8 @@ def stands_by_itself(workspace: Workspace, text: bytes, patch: Patch) -> bool:
 
 def _names_other_blobs(workspace: Workspace, text: bytes, patch: Patch) -> bool:
     parents = {old for _, old, _, _ in diffs.raw(workspace.patched, f"{patch.id}^", patch.id)}
-    return any(file.source and file.old_blob not in parents for file in hunks.parse(text))
+    diff = patchfile.changes_in(workspace, text, patch.slug + series_file.SUFFIX)[0].diff
+    return any(file.source and file.old_blob not in parents for file in hunks.parse(diff))
 
 
 def _is_current(built: Stack, text: bytes, patch: Patch) -> bool:
