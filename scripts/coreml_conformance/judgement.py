@@ -47,3 +47,11 @@ class Judgement:
     def from_json(cls, data: dict[str, Any]) -> Self:
         typed: dict[str, Any] = {"kind": Kind(data["kind"]), "suspects": tuple(data["suspects"])}
         return cls(**data | typed)
+
+
+class NotRight(AssertionError):
+    """Fails a test with a judgement, from which an A/B tells a wrong result from an error."""
+
+    def __init__(self, judgement: Judgement) -> None:
+        super().__init__(judgement)
+        self.judgement = judgement

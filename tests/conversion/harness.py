@@ -22,6 +22,7 @@ from coremltools.converters.mil import testing_reqs
 from coremltools.converters.mil.frontend.torch.utils import TorchFrontend
 
 from coreml_conformance import Cell, Kind, judging
+from coreml_conformance.judgement import NotRight
 from coreml_conformance.judging import capture, comparison, conversion
 from coreml_conformance.judging.inputs import copied, runs_of
 
@@ -174,7 +175,8 @@ def check(case, backend, frontend, decompose=False):
         actual = conversion.in_order(mlmodel, mlmodel.predict(conversion.feed(mlmodel, run)))
         expected = [comparison.as_array(tensor) for tensor in capture.outputs(case.model, run)]
         judgement = comparison.compare(actual, expected, cell, tolerance)
-        assert judgement.kind == Kind.RIGHT, judgement.message
+        if judgement.kind != Kind.RIGHT:
+            raise NotRight(judgement)
     return mlmodel
 
 

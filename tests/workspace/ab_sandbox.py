@@ -13,7 +13,24 @@ FILES = {
     "coremltools/converters/mil/testing_utils.py": "_IS_MACOS = False\n",
     # Tests call this where upstream's would convert a model and compare its numbers.
     "coremltools/test/conftest.py": """\
+import numpy as np
 import pytest
+
+from coreml_reference.testing.observation import Prediction
+
+
+@pytest.fixture
+def predict(request):
+    seen = request.config.pluginmanager.get_plugin("coreml-numeric-tests").current
+
+    def predict(value):
+        outputs = {"y": np.array(value)}
+        seen.predictions.append(Prediction({}, outputs, None, len(seen.models), {}))
+        seen.models.append(f"model {len(seen.models)}, which gives {value}")
+        seen.runtime, seen.matched = "reference", None
+        return outputs["y"]
+
+    return predict
 
 
 @pytest.fixture

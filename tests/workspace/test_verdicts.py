@@ -14,6 +14,8 @@ from coreml_workspace.ab.results.verdicts import needs_confirming, verdict
 XFAILED = replace(SKIPPED, outcome=Outcome.XFAILED)
 CRASHED = Attempt(Outcome.CRASHED, Evidence.NONE)
 RAISED = replace(FAILED, evidence=Evidence.NONE)
+WRONG = replace(FAILED, judgement="wrong")
+TIMEOUT = Attempt(Outcome.TIMEOUT, Evidence.NONE)
 NO_MODEL = Attempt(Outcome.PASSED, Evidence.NONE)
 REFUSED = Attempt(Outcome.PASSED, Evidence.CONVERTED, refusal="pad-axes")
 NEEDS = replace(RAISED, needs="torchvision")
@@ -30,6 +32,18 @@ FAULT = replace(FAILED, fault="out of memory")
         ([SKIPPED], [FAILED], "regressed"),
         ([PASSED], [PASSED], "still-passing"),
         ([FAILED], [CRASHED], "still-failing"),
+        ([RAISED], [WRONG], "regressed"),
+        ([CRASHED, CRASHED], [WRONG, WRONG], "regressed"),
+        ([XFAILED], [WRONG], "regressed"),
+        ([XFAILED], [replace(XFAILED, judgement="wrong")], "regressed"),
+        ([replace(XFAILED, judgement="wrong")], [WRONG], "still-failing"),
+        ([WRONG], [WRONG], "still-failing"),
+        ([WRONG], [RAISED], "still-failing"),
+        ([TIMEOUT, WRONG], [WRONG, WRONG], "still-failing"),
+        ([RAISED, RAISED], [WRONG, CRASHED], "regressed"),
+        ([replace(WRONG, right_models=2)], [WRONG], "regressed"),
+        ([replace(WRONG, right_models=2)], [CRASHED], "still-failing"),
+        ([WRONG], [replace(WRONG, right_models=2)], "still-failing"),
         ([PASSED], [SKIPPED], "lost"),
         ([PASSED], [XFAILED], "lost"),
         ([PASSED], [ABSENT], "lost"),
@@ -55,6 +69,8 @@ def test_only_a_conversion_error_needs_no_second_run():
     assert needs_confirming(fails, passes) and needs_confirming(passes, fails)
     assert not needs_confirming(raises, passes) and not needs_confirming(passes, raises)
     assert not needs_confirming(passes, passes)
+    wrong = Trial((WRONG,), cannot_flake=True)
+    assert needs_confirming(Trial((TIMEOUT,)), wrong) and not needs_confirming(raises, wrong)
 
 
 @pytest.mark.parametrize(
@@ -131,6 +147,14 @@ def test_shards_merge_into_the_whole():
     assert (merged.status, merged.tests) == (Status.GOOD, full_matrix())
     assert merged.changed_code == changed([3, 9])
     assert shards.merge(two_shards([3], [4])).status == Status.UNPROVEN
+
+
+@pytest.mark.parametrize("stored_verdict", ["regressed", "still-failing"])
+def test_an_error_that_turned_wrong_in_one_shard_makes_the_merge_bad(stored_verdict):
+    first, second = two_shards()
+    worse = replace(second.tests[0], main=RAISED, patched=WRONG, verdict=stored_verdict)
+    merged = shards.merge([first, replace(second, tests=[worse, *second.tests[1:]])])
+    assert (merged.status, merged.counts["regressed"]) == (Status.BAD, 1)
 
 
 def test_shards_that_do_not_add_up_are_invalid():

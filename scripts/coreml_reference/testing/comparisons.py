@@ -48,11 +48,12 @@ class Comparisons:
             bound.apply_defaults()
             actual, desired = bound.args[:2]
             tolerance = _tolerance(bound.arguments)
-            if actual is not desired and any(
+            is_of_output = actual is not desired and any(
                 _holds_output(side, p)
                 for p in reversed(seen.predictions)
                 for side in bound.args[:2]
-            ):
+            )
+            if is_of_output:
                 seen.tolerances.append(tolerance)
             compared = [
                 (prediction, name)
@@ -62,9 +63,12 @@ class Comparisons:
             ]
             for prediction, name in compared:
                 prediction.expected[name] = desired
+            matched_before, seen.matched = seen.matched, False
             result = helper(*args, **options)
             for prediction, name in compared if tuple(tolerance) in self.tightened else ():
                 check_tightly(prediction, name, desired)
+            if result is None or result:  # `allclose` answers, where the others raise
+                seen.matched = True if is_of_output else matched_before
             return result
 
         return compare

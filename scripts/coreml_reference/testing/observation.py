@@ -33,6 +33,8 @@ class Observation:
     disagreements: list[str] = field(default_factory=list)
     runtime: str | None = None
     predictions: list[Prediction] = field(default_factory=list)
+    # Whether the last comparison since the last prediction held. None if there has been none.
+    matched: bool | None = None
 
     @property
     def evidence(self) -> str:

@@ -111,6 +111,7 @@ class LoadedModel:
         # A prediction that changes a state cannot be repeated.
         again = self._predict_again if state is None else None
         seen.predictions.append(Prediction(dict(inputs), outputs, again, self.number, {}))
+        seen.matched = None
         return outputs
 
     def _ask_reference(self, seen: Observation, method: Callable[..., Any], *arguments: Any) -> Any:

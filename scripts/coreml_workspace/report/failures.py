@@ -4,8 +4,9 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import Case, Verdict
+from coreml_conformance import Kind
+from coreml_workspace.ab.results import ids, verdicts
+from coreml_workspace.ab.results.cases import Case, Outcome, Verdict
 from coreml_workspace.ab.results.document import Results
 from coreml_workspace.output import count, some
 
@@ -22,10 +23,10 @@ class Failure:
 
 def to_mend(results: Results) -> list[Failure]:
     """The red ones, and then those that flake on main."""
-    groups: dict[tuple[bool, Verdict, str, str], list[Case]] = {}
+    groups: dict[tuple[bool, str, str, str], list[Case]] = {}
     for case in results.tests:
         if case.is_bad or case.verdict == Verdict.FLAKY:
-            key = (not case.is_bad, case.verdict, ids.function_of(case.id), _kind(case))
+            key = (not case.is_bad, verdict_of(case), ids.function_of(case.id), _kind(case))
             groups.setdefault(key, []).append(case)
     return [
         Failure(
@@ -37,18 +38,30 @@ def to_mend(results: Results) -> list[Failure]:
     ]
 
 
+def verdict_of(case: Case) -> str:
+    """With how it got worse, if it failed on main too."""
+    main, patched = case.main, case.patched
+    if case.verdict != Verdict.REGRESSED or not main.failed_or_xfailed:
+        return case.verdict
+    if verdicts.stops_earlier(main, patched):
+        return "regressed (fails at a model that main got right)"
+    if main.judgement == Kind.REFUSED:
+        return "regressed (refused on main, wrong now)"
+    words = {Outcome.FAILED: "raised", Outcome.TIMEOUT: "timed out"}
+    return f"regressed ({words.get(main.outcome, main.outcome)} on main, wrong now)"
+
+
 def on_both_trees(results: Results) -> list[str]:
     """A line for each kind of case that fails on main too, and so is not red."""
     failing = [c for c in results.tests if c.verdict == Verdict.STILL_FAILING and not c.is_bad]
     generated = [case for case in failing if ids.is_generated(case.id)]
     sweeps = [case for case in failing if ids.is_sweep(case.id)]
     upstream = [c for c in failing if not (ids.is_generated(c.id) or ids.is_sweep(c.id))]
-    now_silent = [c for c in generated if c.patched.judgement == "wrong" != c.main.judgement]
     kinds = [
         ("Upstream's, and failing on main too", upstream),
         ("Sweeps that need the series, and fail without it", sweeps),
         ("Generated, and not right on main either", generated),
-        ("Of those, an error on main but silently wrong now", now_silent),
+        ("Of those, wrong on both", [c for c in failing if c.main.is_wrong and c.patched.is_wrong]),
     ]
     return [
         f"{what}: {count(len(cases), 'case')} ({some(list(dict.fromkeys(map(_name, cases))), 2)})."

@@ -16,6 +16,7 @@ def render(results: Results) -> str:
     extras = [
         {
             "bad": case.is_bad,
+            "label": failures.verdict_of(case),
             "test": ids.short(ids.function_of(case.id)),
             "rerun": failures.rerun(results, case).removeprefix(results.rerun),
         }

@@ -71,7 +71,8 @@ class Checker:
 
         not_passed = [case_id for case_id in old_ids if not was[case_id].trial.first.passed]
         earlier = await self.runner.run(self._tree(edit.before), not_passed)
-        if broken := sum(record.trial.first.passed for record in earlier.values()):
+        pairs = ((earlier[i].trial.first, was[i].trial.first) for i in not_passed)
+        if broken := sum(one.passed or verdicts.fails_worse(one, other) for one, other in pairs):
             found.insert(0, f"hides that the old version now fails in {count(broken, 'case')}")
         return replace(_with_counts(shown, was), harms=found)
 

@@ -112,7 +112,7 @@ class Records:
 def _is_repeatable(trial: Trial) -> bool:
     """The machine, not the tree, may have caused a flake, a full disk or a lack of memory."""
     return all(
-        attempt.outcome == trial.first.outcome
+        (attempt.outcome, attempt.judgement) == (trial.first.outcome, trial.first.judgement)
         and not attempt.fault
         and not any(cause in attempt.message for cause in ("OSError", "MemoryError"))
         for attempt in trial.attempts

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from coreml_conformance import Judgement
+from coreml_conformance import Judgement, Kind
 from coreml_conformance.hunting.findings import Example
 
 
@@ -76,8 +76,10 @@ class Attempt:
     needs: str = ""
     # A failure of the reference runtime itself, which says nothing about the tree.
     fault: str = ""
-    # For a generated case: what coreml_conformance made of it.
+    # A Kind. Every generated case has one; a test has "wrong" if its model predicted wrongly.
     judgement: str = ""
+    # Of a test that failed: how many models it had got right by then.
+    right_models: int = 0
     # In a Case that ran more than once: the outcome of each run.
     attempts: tuple[Outcome, ...] = ()
 
@@ -88,6 +90,15 @@ class Attempt:
     @property
     def failed(self) -> bool:
         return self.outcome in (Outcome.FAILED, Outcome.CRASHED, Outcome.TIMEOUT)
+
+    @property
+    def failed_or_xfailed(self) -> bool:
+        return self.failed or self.outcome == Outcome.XFAILED
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether it predicted other values or shapes than expected. Other failures are errors."""
+        return self.judgement == Kind.WRONG
 
     @property
     def has_numbers(self) -> bool:

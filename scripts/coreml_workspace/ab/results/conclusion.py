@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import CELLS, Case, Evidence, Outcome, Verdict
+from coreml_workspace.ab.results.cases import CELLS, Case, Evidence, Verdict
 from coreml_workspace.ab.results.document import ChangedCode, Results
 from coreml_workspace.output import count, some
 
@@ -108,7 +108,7 @@ def _lacks_numbers(cases: list[Case]) -> list[str]:
             continue
         if case.main.passed and case.main.has_numbers:
             what = "compared numbers on main, and no longer can"
-        elif (case.main.failed or case.main.outcome == Outcome.XFAILED) and not _drew_a_tie(case):
+        elif case.main.failed_or_xfailed and not _drew_a_tie(case):
             what = "would be fixed, but nothing here could run the model"
         else:
             continue

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from coreml_workspace.ab.results.cases import Outcome
+from coreml_workspace.ab.results.cases import Case, Outcome, Verdict
 from coreml_workspace.ab.results.conclusion import conclude
 from coreml_workspace.ab.results.document import ChangedCode, Results
+from coreml_workspace.ab.results.verdicts import fails_worse
 
 
 def merge(shards: list[Results]) -> Results:
@@ -39,7 +40,7 @@ def merge(shards: list[Results]) -> Results:
         selection=replace(first.selection, shard=None),
         trees={name: replace(tree, cached=name in cached) for name, tree in first.trees.items()},
         seconds=round(sum(shard.seconds for shard in shards), 1),
-        tests=cases,
+        tests=list(map(_rejudged, cases)),
         invalid=invalid,
         problems=_once(shard.problems for shard in shards),
         unproven=_once(shard.unproven for shard in shards),
@@ -48,6 +49,12 @@ def merge(shards: list[Results]) -> Results:
         edited_tests=[edit for shard in shards for edit in shard.edited_tests],
     )
     return conclude(merged)
+
+
+def _rejudged(case: Case) -> Case:
+    """A stored shard may call a case still failing although its two sides show that it is worse."""
+    is_worse = case.verdict == Verdict.STILL_FAILING and fails_worse(case.main, case.patched)
+    return replace(case, verdict=Verdict.REGRESSED) if is_worse else case
 
 
 def _place(shard: Results) -> tuple[int, int]:

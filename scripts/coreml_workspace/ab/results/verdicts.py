@@ -14,8 +14,23 @@ def differ(one: Attempt, other: Attempt) -> bool:
     return (one.passed, one.failed) != (other.passed, other.failed)
 
 
+def fails_worse(main: Attempt, patched: Attempt) -> bool:
+    """Whether both fail, and the patched tree moves down the order: right, an error, wrong."""
+    if not (main.failed_or_xfailed and patched.failed_or_xfailed):
+        return False
+    return (patched.is_wrong and not main.is_wrong) or stops_earlier(main, patched)
+
+
+def stops_earlier(main: Attempt, patched: Attempt) -> bool:
+    """Whether a test of several models fails at one that main got right."""
+    is_known = patched.outcome not in (Outcome.CRASHED, Outcome.TIMEOUT)
+    return is_known and patched.right_models < main.right_models
+
+
 def needs_confirming(main: Trial, patched: Trial) -> bool:
     """Whether chance could explain the verdict, so that the case should run again."""
+    if fails_worse(main.first, patched.first):
+        return not main.cannot_flake
     return differ(main.first, patched.first) and not (main.cannot_flake or patched.cannot_flake)
 
 
@@ -28,7 +43,9 @@ def verdict(main_trial: Trial, patched_trial: Trial) -> Verdict:
         return Verdict.FLAKY
     if patched.needs and not main.passed:
         return Verdict.NOT_RUN
-    failed_before = main.failed or main.outcome == Outcome.XFAILED
+    if fails_worse(_summary(main_trial), _summary(patched_trial)):
+        return Verdict.REGRESSED
+    failed_before = main.failed_or_xfailed
     if patched.failed:
         return Verdict.STILL_FAILING if failed_before else Verdict.REGRESSED
     if main.passed:
@@ -72,7 +89,7 @@ def diff(before: str, after: str) -> str:
 
 
 def _summary(trial: Trial) -> Attempt:
-    shown = next((each for each in trial.attempts if each.failed or each.fault), trial.first)
+    shown = max(trial.attempts, key=lambda each: (bool(each.fault), each.is_wrong, each.failed))
     if len(trial.attempts) == 1:
         return shown
     return replace(shown, attempts=tuple(each.outcome for each in trial.attempts))

@@ -47,8 +47,8 @@ class GeneratedCase(pytest.Item):
     def annotate(self, trial: Trial) -> Trial:
         if not (judgement := self.judgement):
             return replace(trial, example=self.example, models=(), sizes=())
-        attempt, is_fault = replace(trial.first, judgement=judgement.kind), judgement.kind.is_fault
-        if is_fault:
+        attempt = replace(trial.first, judgement=judgement.kind, right_models=0)
+        if is_fault := judgement.kind.is_fault:
             attempt = replace(attempt, message=" ".join(str(judgement).split()), detail="")
         # The data is seeded, and no test code takes part.
         return replace(trial, attempts=(attempt,), cannot_flake=is_fault, judgement=judgement)

@@ -8,7 +8,9 @@ from typing import Any
 
 import pytest
 
+from coreml_conformance.judgement import Kind, NotRight
 from coreml_reference import ModelRefused
+from coreml_reference.testing.observation import Observation
 from coreml_workspace.ab.results.cases import Attempt, Evidence, Outcome, Size, Trial
 from coreml_workspace.ab.worker import packages
 from coreml_workspace.ab.worker.messages import Setup
@@ -21,7 +23,7 @@ PASSING_TROUBLE = (OSError, MemoryError, RecursionError)
 Phase = tuple[pytest.TestReport, pytest.CallInfo[None]]
 
 
-def summarise(phases: list[Phase], seconds: float, setup: Setup) -> Trial:
+def summarise(phases: list[Phase], observed: Observation, seconds: float, setup: Setup) -> Trial:
     seen: dict[str, Any] = {}
     for report, _ in phases:
         # Taken off, because pytest keeps every report.
@@ -46,6 +48,10 @@ def summarise(phases: list[Phase], seconds: float, setup: Setup) -> Trial:
         outcome = Outcome.XFAILED if hasattr(report, "wasxfail") else Outcome.SKIPPED
         reason = getattr(report, "wasxfail", call.excinfo and call.excinfo.value)
         attempt = replace(attempt, outcome=outcome, message=_one_line(str(reason)))
+    if stop := failure or _first(phases, lambda report: hasattr(report, "wasxfail")):
+        kind = _kind(stop[1].excinfo.value, observed, setup) if stop[1].excinfo else None
+        right_models = _right_models(observed, last_failed=kind in (Kind.WRONG, Kind.REFUSED))
+        attempt = replace(attempt, judgement=kind or "", right_models=right_models)
     return Trial(
         (replace(attempt, needs=packages.missing(attempt.message)),),
         tuple(seen.get("models", ())),
@@ -59,9 +65,41 @@ def _first(phases: list[Phase], test: Callable[[pytest.TestReport], bool]) -> Ph
     return next((phase for phase in phases if test(phase[0])), None)
 
 
+def _kind(error: BaseException, observed: Observation, setup: Setup) -> Kind | None:
+    """What the error that ended a test says of its last model, if it says anything."""
+    if isinstance(error, NotRight):
+        return error.judgement.kind
+    if isinstance(error, ModelRefused):
+        return Kind.REFUSED
+    if not observed.predictions or _is_conversion_error(error, setup):
+        return None
+    if observed.matched is None:
+        # Upstream also checks shapes and labels with plain asserts, which the plugin cannot watch.
+        is_of_last_model = observed.predictions[-1].model == len(observed.models) - 1
+        in_test = _raised_in(error, setup) in setup.test_files
+        is_wrong = is_of_last_model and in_test and isinstance(error, AssertionError)
+    else:
+        # NumPy raises ValueError for shapes that it cannot compare.
+        is_failed_check = isinstance(error, AssertionError | ValueError | pytest.fail.Exception)
+        is_wrong = is_failed_check and not observed.matched
+    return Kind.WRONG if is_wrong else None
+
+
+def _right_models(observed: Observation, *, last_failed: bool) -> int:
+    end = len(observed.models)
+    # Hypothesis runs a failing example twice, so the failing model may be there twice.
+    while last_failed and end and observed.models[end - 1] == observed.models[-1]:
+        end -= 1
+    return len({each.model for each in observed.predictions if each.model < end})
+
+
+def _raised_in(error: BaseException, setup: Setup) -> str:
+    return traceback.extract_tb(error.__traceback__)[-1].filename.removeprefix(f"{setup.tree}/")
+
+
 def _is_conversion_error(error: BaseException, setup: Setup) -> bool:
     """Whether the converter raised it, or Core ML's rules, rather than a test or the machine."""
-    file = traceback.extract_tb(error.__traceback__)[-1].filename.removeprefix(f"{setup.tree}/")
+    file = _raised_in(error, setup)
     in_source = file in setup.blobs and file not in setup.test_files
     return isinstance(error, ModelRefused) or (in_source and not isinstance(error, PASSING_TROUBLE))
 

@@ -164,7 +164,8 @@ class Server:
         self.numeric_tests.keep_models_in = keep
         start = time.monotonic()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
-        trial = outcome.summarise(self.phases, time.monotonic() - start, self.setup)
+        seconds = time.monotonic() - start
+        trial = outcome.summarise(self.phases, self.numeric_tests.current, seconds, self.setup)
         if keep and keep.exists():
             keeping.write_values(self.numeric_tests.current, keep)
         return item.annotate(trial) if isinstance(item, GeneratedCase) else trial
