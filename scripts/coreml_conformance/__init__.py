@@ -5,9 +5,7 @@ docs/conformance.md lists the modules that do.
 """
 
 from coreml_conformance.cases import (
-    CELLS,
     Case,
-    Cell,
     ModelCase,
     NeighbourCase,
     Sample,
@@ -15,8 +13,9 @@ from coreml_conformance.cases import (
     model_cases,
     parse,
 )
+from coreml_conformance.cells import CELLS, Cell
 from coreml_conformance.errors import ConformanceError
-from coreml_conformance.judgement import Judgement, Kind
+from coreml_conformance.judgement import Judgement, Kind, NotRight
 
 __all__ = [
     "CELLS",
@@ -27,6 +26,7 @@ __all__ = [
     "Kind",
     "ModelCase",
     "NeighbourCase",
+    "NotRight",
     "Sample",
     "SampleCase",
     "model_cases",

@@ -2,58 +2,20 @@
 
 argmax:3/float/fixed/trace-fp32                          a sample
 max@binary:1:scalar/int32/flexible/export-nn             a variant's sample, varied
-nn.functional.pad@reflect:4+roll:0/bool/trace-fp16       one op feeding another
-model/trace-fp16/models/mine.py                          a user's model
+nn.functional.pad@reflect:4+roll:0/bool/saved-fp16       one op feeding another
+model/trace-fp16-iOS17/models/mine.py                    a user's model
 """
 
+import contextlib
 import re
 from dataclasses import dataclass
-from typing import Self
+from pathlib import Path
 
+from coreml_conformance.cells import CELLS, Cell
 from coreml_conformance.errors import ConformanceError
 
 DTYPES = ("float", "int32", "bool")
-FRONTENDS = ("trace", "export", "script", "decomposed", "executorch")
-# ct.convert's `convert_to`, and the precision.
-BACKENDS = {
-    "fp32": ("mlprogram", "fp32"),
-    "fp16": ("mlprogram", "fp16"),
-    "nn": ("neuralnetwork", "fp32"),
-}
 PLAIN = "plain"
-
-
-@dataclass(frozen=True)
-class Cell:
-    frontend: str
-    backend: str
-
-    def __post_init__(self) -> None:
-        if self.frontend not in FRONTENDS or self.backend not in BACKENDS:
-            raise ConformanceError(
-                f"{str(self)!r} is no cell: join one of {', '.join(FRONTENDS)} "
-                f"to one of {', '.join(BACKENDS)}, as in trace-fp16"
-            )
-
-    def __str__(self) -> str:
-        return f"{self.frontend}-{self.backend}"
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        frontend, _, backend = text.partition("-")
-        return cls(frontend, backend)
-
-    @property
-    def convert_to(self) -> str:
-        return BACKENDS[self.backend][0]
-
-    @property
-    def precision(self) -> str:
-        return BACKENDS[self.backend][1]
-
-
-# The cells that listings use, simplest first. An id may name the other frontends too.
-CELLS = tuple(Cell(frontend, backend) for frontend in ("trace", "export") for backend in BACKENDS)
 
 
 @dataclass(frozen=True)
@@ -120,8 +82,23 @@ _SAMPLE = r"([\w.@-]+:[0-9]{1,9}(?::[\w-]+)?)"
 _DTYPE = f"({'|'.join(DTYPES)})"
 
 
+# Between them, a model's six mlprogram cells meet every target.
+_MODEL_TARGETS = {
+    Cell("trace", "fp16"): "iOS17",
+    Cell("saved", "fp32"): "iOS16",
+    Cell("export", "fp32"): "iOS26",
+    Cell("export", "fp16"): "iOS18",
+}
+
+
 def model_cases(path: str) -> list[ModelCase]:
-    return [ModelCase(path, cell) for cell in CELLS]
+    """List a model file in each default cell. The ids name no target if the file sets its own."""
+    targets = _MODEL_TARGETS
+    # The file runs only inside a tree, where a file that does not compile is also reported.
+    with contextlib.suppress(OSError, SyntaxError, ValueError):
+        if "minimum_deployment_target" in compile(Path(path).read_bytes(), path, "exec").co_names:
+            targets = {}
+    return [ModelCase(path, cell.at(targets.get(cell))) for cell in CELLS]
 
 
 def parse(case_id: str) -> Case:

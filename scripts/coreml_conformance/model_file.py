@@ -11,6 +11,7 @@ from typing import Any
 
 import coremltools as ct
 
+from coreml_conformance.cells import TARGETS
 from coreml_conformance.errors import ConformanceError, one_line
 from coreml_conformance.judging import Tolerance, capture
 from coreml_conformance.judging.inputs import inputs_of, runs_of
@@ -26,7 +27,7 @@ class ModelFile:
     model: capture.Model
     inputs: Any
     tolerances: dict[str, float]
-    target: Any
+    target: str | None
 
     def tolerance(self, precision: str) -> Tolerance:
         return Tolerance(of_largest=self.tolerances[precision])
@@ -90,6 +91,8 @@ def _checked(names: dict[str, Any]) -> ModelFile:
     ):
         raise ConformanceError(f"set `tolerances` to shares below 1, as in {TOLERANCES}")
     target = names.get("minimum_deployment_target")
-    if target is not None and not (isinstance(target, ct.target) and target >= ct.target.iOS15):
-        raise ConformanceError("set `minimum_deployment_target` to ct.target.iOS15 or a later one")
-    return ModelFile(model, inputs, TOLERANCES | tolerances, target)
+    if target is not None and not (isinstance(target, ct.target) and target.name in TARGETS):
+        raise ConformanceError(
+            f"set `minimum_deployment_target` to one of ct.target.{', '.join(TARGETS)}"
+        )
+    return ModelFile(model, inputs, TOLERANCES | tolerances, target and target.name)

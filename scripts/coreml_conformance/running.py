@@ -23,9 +23,8 @@ def run(
         return judge(
             file.model,
             file.inputs,
-            case.cell,
+            case.cell.at(file.target or case.cell.target),
             tolerance=file.tolerance(case.cell.precision),
-            target=file.target,
             keep=keep,
             debug=debug,
         )

@@ -29,6 +29,10 @@ from coreml_conformance.spread import Spread, in_turns
             "nn.functional.pad@reflect:4+roll:0/bool/trace-fp32",
             NeighbourCase(Sample("nn.functional.pad@reflect", 4), Sample("roll", 0), "bool"),
         ),
+        (
+            "abs:0/float/fixed/saved-fp16-iOS17",
+            SampleCase(Sample("abs", 0), cell=Cell("saved", "fp16", "iOS17")),
+        ),
         ("model/trace-nn//my models/a.py", ModelCase("/my models/a.py", Cell("trace", "nn"))),
     ],
 )
@@ -42,6 +46,12 @@ def test_ids_are_read_and_written(text, case):
 def test_other_text_is_refused(text):
     with pytest.raises(ConformanceError, match=r"is no (case id|cell)"):
         parse(text)
+
+
+@pytest.mark.parametrize("text", ["", "trace", "trace-nn-iOS17", "trace-fp16-iOS9", "trace-fp16-"])
+def test_other_cells_are_refused(text):
+    with pytest.raises(ConformanceError, match="is no cell"):
+        Cell.parse(text)
 
 
 def test_plain_data_needs_no_heavy_package():

@@ -6,8 +6,12 @@ import json
 import runpy
 from pathlib import Path
 
+import coremltools as ct
 import pytest
+import torch
 from coremltools.converters.mil import Builder as mb
+from coremltools.converters.mil.mil.block import is_current_opset_version_compatible_with
+from coremltools.converters.mil.mil.types.symbolic import any_symbolic
 
 from coreml_conformance import Judgement, Kind, model_file, parse
 from coreml_conformance.hunting import findings
@@ -39,7 +43,7 @@ def exit_status(script, tmp_path):
 
 def test_a_hunt_shrinks_a_planted_fault_to_one_finding(translate, tmp_path, monkeypatch):
     translate("neg", lambda x: mb.abs(x=x))
-    cases = [case for case in hunt_cases("neg") if case.cell.frontend == "trace"]
+    cases = [case for case in hunt_cases("neg") if case.cell.frontend == "torchscript"]
     results = {str(case): run(case) for case in cases}
     examples = {case: shrink(case) for case in findings.to_shrink(results)}
     report = json.loads(json.dumps(findings.report(results, examples)))
@@ -80,6 +84,42 @@ def test_a_pasted_test_fails_until_the_fault_is_mended(translate, monkeypatch, c
             test(*cell)
         monkeypatch.undo()
         test(*cell)
+
+
+@pytest.mark.parametrize("shapes", ["fixed", "flexible"])
+def test_a_finding_reproduces_its_capture_and_target(translate, monkeypatch, tmp_path, shapes):
+    loads = []
+    load, trace = torch.jit.load, torch.jit.trace
+
+    def loading(file):
+        loads.append(load(file))
+        return loads[-1]
+
+    def tracing(model, *args, **options):
+        if model not in loads:
+            loads.clear()
+        return trace(model, *args, **options)
+
+    def neg(x):
+        is_flexible = any_symbolic(x.shape)
+        is_hit = loads and is_current_opset_version_compatible_with(ct.target.iOS17)
+        return (
+            mb.abs(x=x) if is_hit and is_flexible == (shapes == "flexible") else mb.mul(x=x, y=-1.0)
+        )
+
+    monkeypatch.setattr(torch.jit, "load", loading)
+    monkeypatch.setattr(torch.jit, "trace", tracing)
+    translate("neg", neg)
+    example = shrink(f"neg:0/float/{shapes}/saved-fp16-iOS17")
+    assert example.case == f"neg:0/float/{shapes}/saved-fp32-iOS17"
+    assert exit_status(example.script, tmp_path) == 1
+    assert model_file.load(tmp_path / "script.py").target == "iOS17"
+    upstream.install(monkeypatch, "reference", Observation)
+    names = upstream_names()
+    exec(example.test, names)
+    cell = ct.ComputeUnit.CPU_ONLY, ("mlprogram", "fp32"), names["frontends"][0]
+    with pytest.raises(AssertionError, match="Mismatched"):
+        names["TestNegMatches"]().test_neg(*cell, tmp_path)
 
 
 def test_a_fault_that_fp16_would_blur_is_shown_in_fp32(translate):

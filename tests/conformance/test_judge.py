@@ -4,14 +4,17 @@ import json
 import subprocess
 import sys
 
+import coremltools as ct
 import numpy as np
 import pytest
 import torch
 from coremltools.converters.mil import Builder as mb
 
 import coreml_reference
-from coreml_conformance import CELLS, ConformanceError, Judgement, Kind
-from coreml_conformance.judging import Tolerance, judge, kept
+from coreml_conformance import CELLS, ConformanceError, Judgement, Kind, NotRight
+from coreml_conformance.cells import TARGETS
+from coreml_conformance.judging import Tolerance, capture, judge, kept
+from coreml_conformance.judging.inputs import inputs_of
 
 X = torch.arange(-3.0, 3.0).reshape(2, 3) + 0.25
 WIDER = torch.arange(10.0).reshape(2, 5)
@@ -41,6 +44,41 @@ def test_silently_wrong(translate, build, x, aspect, words):
     assert (judgement.kind, judgement.aspect) == (Kind.WRONG, aspect)
     assert judgement.suspects == ("planted_neg(neg)",)
     assert words in judgement.message
+
+
+def test_the_targets_are_all_that_the_pin_has():
+    assert tuple(each.name for each in ct.target if each >= ct.target.iOS15) == TARGETS
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_cell_converts_for_its_target(target, tmp_path):
+    assert judge(torch.neg, X, f"saved-fp16-{target}", keep=tmp_path).kind == Kind.RIGHT
+    spec = ct.utils.load_spec(str(tmp_path / "model.mlpackage"))
+    assert spec.specificationVersion == ct.target[target]
+
+
+@pytest.mark.parametrize(("number", "kind"), [(4097, Kind.RIGHT), (70_001, Kind.WRONG)])
+def test_an_output_of_type_fp16_may_round_but_not_overflow(number, kind):
+    ids = torch.tensor([number], dtype=torch.int32)
+    assert judge(torch.Tensor.float, ids, "trace-fp16-iOS16", tolerance=Tolerance()).kind == kind
+
+
+@pytest.mark.parametrize(("how", "has_dtypes"), [("trace", True), ("saved", False)])
+def test_a_saved_model_has_lost_its_dtypes(how, has_dtypes):
+    program = capture.capture(torch.neg, inputs_of(X), how)
+    assert ("Float(" in str(program.graph)) == has_dtypes
+
+
+@pytest.mark.parametrize("model", [torch.nn.Linear(3, 2), torch.neg], ids=["scripted", "traced"])
+def test_a_frozen_model_has_no_attributes(model):
+    assert "GetAttr" not in str(capture.capture(model, inputs_of(X), "frozen").graph)
+    assert judge(model, X, "frozen-fp32").kind == Kind.RIGHT
+
+
+def test_a_wrong_result_has_its_own_type_of_error(translate):
+    translate("neg", lambda x: mb.abs(x=x))
+    with pytest.raises(NotRight, match="3 of 6"):
+        judge(torch.neg, X, "trace-fp32", debug=True)
 
 
 def test_a_tolerance_admits_only_what_it_says(translate):

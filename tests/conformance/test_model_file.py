@@ -1,9 +1,11 @@
 """A user's own model."""
 
+import coremltools as ct
 import pytest
 import torch
 
 from coreml_conformance import ConformanceError, Kind, model_cases, model_file
+from coreml_conformance.cells import TARGETS
 from coreml_conformance.running import run
 
 MODEL = "import torch\nmodel = torch.nn.Linear(3, 2)\n"
@@ -19,8 +21,19 @@ def test_a_file_with_a_bom_and_a_sibling_runs_in_a_cell(path):
     (path.parent / "my_layers.py").write_text(MODEL)
     path.write_text("import torch\r\nfrom my_layers import model\r\n" + INPUTS, "utf-8-sig")
     cases = model_cases(str(path))
-    assert len({case.cell for case in cases}) == 6
+    assert len({case.cell for case in cases}) == 9
+    assert {case.cell.target for case in cases} == {None, *TARGETS[1:]}
     assert run(str(cases[1])).kind == Kind.RIGHT
+
+
+def test_its_own_target_counts_in_every_cell(path, tmp_path):
+    target = "import coremltools as ct\nminimum_deployment_target = ct.target.macOS14\n"
+    path.write_text(MODEL + INPUTS + target)
+    cases = model_cases(str(path))
+    assert {case.cell.target for case in cases} == {None}
+    run(cases[0], keep=tmp_path)
+    spec = ct.utils.load_spec(str(tmp_path / "model.mlpackage"))
+    assert spec.specificationVersion == ct.target.iOS17
 
 
 def test_its_own_tolerance_counts(path):

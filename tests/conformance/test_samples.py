@@ -93,6 +93,19 @@ def test_an_id_without_a_model_is_invalid(sample):
     assert run(f"{sample}/float/fixed/trace-fp32").kind == Kind.INVALID
 
 
+@pytest.mark.parametrize("capture", ["script", "frozen"])
+def test_a_sample_can_be_scripted(capture):
+    case = listing.survey_cases("nn.functional.linear")[0]
+    assert run(f"{case.sample}/float/fixed/{capture}-fp32").kind == Kind.RIGHT
+
+
+def test_the_survey_is_spread_over_saved_models_and_targets():
+    ops = ["abs", "cos", "exp", "flip", "neg", "roll", "sin", "tanh", "tril", "triu", "sum", "mean"]
+    cells = {case.cell for op in ops for case in listing.survey_cases(op)}
+    assert {cell.capture for cell in cells} == {"trace", "saved"}
+    assert len({cell.target for cell in cells}) > 2
+
+
 def test_samples_do_not_depend_on_the_callers_seed_nor_change_it():
     def values(seed):
         catalogue._samples.cache_clear()
@@ -149,7 +162,8 @@ def test_a_short_prefix_of_the_samples_is_varied_valid_and_seeded():
     assert cases == first(0) != first(1)
     assert {case.dtype for case in cases} == {"float", "int32", "bool"}
     assert {case.flexible for case in cases} == {True, False}
-    assert {case.cell.frontend for case in cases} == {"trace", "export"}
+    assert {case.cell.capture for case in cases} == {"trace", "saved", "export"}
+    assert len({case.cell.target for case in cases}) > 2
     assert {case.cell.backend for case in cases} == {"fp32", "fp16", "nn"}
     assert all(building.build(case) for case in cases)
 
@@ -190,7 +204,7 @@ def test_neighbours_see_what_an_ops_own_samples_cannot(translate):
     case = next(
         case
         for case in neighbour_cases(["neg"], ["sigmoid"])
-        if (case.first.op, case.dtype, case.cell.frontend) == ("neg", "int32", "trace")
+        if (case.first.op, case.dtype, case.cell.frontend) == ("neg", "int32", "torchscript")
     )
     translate("neg", lambda x: mb.mul(x=mb.cast(x=x, dtype="fp32"), y=-1.0))
     assert run(case).kind == Kind.RIGHT

@@ -1,11 +1,12 @@
-"""Convert a PyTorch model, predict with it, and compare every output with eager torch.
+"""Cases and cells for the sweeps. coreml_conformance.judging converts and compares.
 
-    @every_cell
+    @cells("trace", "saved", "export")
     @cases({"reflect": Case(nn.ReflectionPad1d(2), Input((1, 2, 5), flexible={-1: (3, 9)}))})
-    def test_reflect(case, frontend, decompose, backend):
-        check(case, backend, frontend, decompose)
+    def test_reflect(case, cell):
+        check(case, cell)
 
-Keep `every_cell` outermost: `backend` then varies fastest, and one export serves all backends.
+A test's id names its cell in full, as in `test_reflect[reflect-saved-fp16-iOS17]`. What is drawn
+for it depends only on SWEEP_SEED and on the names of the test and the case.
 """
 
 import functools
@@ -19,20 +20,20 @@ import numpy as np
 import pytest
 import torch
 from coremltools.converters.mil import testing_reqs
-from coremltools.converters.mil.frontend.torch.utils import TorchFrontend
+from hypothesis import strategies as st
 
-from coreml_conformance import Cell, Kind, judging
-from coreml_conformance.judgement import NotRight
-from coreml_conformance.judging import capture, comparison, conversion
-from coreml_conformance.judging.inputs import copied, runs_of
+from coreml_conformance import Cell, judging
+from coreml_conformance import cells as known
+from coreml_conformance.judging import capture, conversion
 
-BACKENDS = testing_reqs.backends
-# (frontend, whether torch.export's default decompositions are run)
-FRONTENDS = {
-    "trace": (TorchFrontend.TORCHSCRIPT, False),
-    "export": (TorchFrontend.TORCHEXPORT, False),
-    "decomposed": (TorchFrontend.TORCHEXPORT, True),
-}
+# Upstream's environment variables choose the backends, here as in its own tests.
+BACKENDS = [
+    name for name in ("fp16", "fp32", "nn") if known.BACKENDS[name] in testing_reqs.backends
+]
+# A strategy for `Case.target`.
+targets = st.sampled_from(
+    [None, *(ct.target[name] for name in known.TARGETS[1:] if hasattr(ct.target, name))]
+)
 # For results that involve arithmetic, relative to the largest expected magnitude.
 TOLERANCE = {"fp16": 4e-3, "fp32": 1e-5}
 
@@ -74,22 +75,18 @@ class Input:
             declared=self.dtype if self.dtype in (torch.float32, torch.float16) else torch.int32,
         )
 
-    def coreml_type(self, name):
-        return self.judged(len(self.shapes())).coreml_type(name)
-
 
 @dataclass(frozen=True, eq=False)
 class Case:
     """A module or function, with one `Input` or a tuple of them.
 
-    `exact` is for models that only move data. `script` scripts the model instead of tracing it.
-    `target` is the mlprogram deployment target; neuralnetwork has no choice of one.
+    `exact` is for models that only move data.
+    `target` fixes the deployment target of the mlprogram cells, which is otherwise drawn.
     """
 
     model: Callable
     inputs: Input | tuple
     exact: bool = True
-    script: bool = False
     target: ct.target | None = None
 
     @property
@@ -101,42 +98,68 @@ class Case:
         runs = max(len(spec.shapes()) for spec in self.input_list)
         return [spec.judged(runs) for spec in self.input_list]
 
-    def runs(self):
-        """The input tensors of each prediction."""
-        for run in runs_of(self.judged_inputs):
-            yield list(copied(run))
+    def placed(self, cell):
+        """Return the cell at this case's own target, if it has one."""
+        return cell.at(self.target.name) if self.target else cell
 
 
 def cases(by_id):
-    """Parametrize `case` over a {test id: Case} mapping."""
-    return pytest.mark.parametrize("case", by_id.values(), ids=by_id.keys())
+    """Give a test its `case` parameter from a {test id: Case} mapping. Put the cells above it."""
+
+    def decorate(test):
+        test.cases = by_id
+        return test
+
+    return decorate
 
 
-def cells(*frontends, backends=BACKENDS):
-    """Parametrize `frontend`, `decompose` and `backend`, given keys of FRONTENDS."""
-    by_frontend = pytest.mark.parametrize(
-        ("frontend", "decompose"), [FRONTENDS[name] for name in frontends], ids=frontends
+def cells(*captures, backends=BACKENDS):
+    """Run a test with exactly these captures, on each backend."""
+    return _parametrize([Cell(name, backend) for name in captures for backend in backends])
+
+
+def sampled_cells(*captures):
+    """Run a costly test on one backend for each capture. Half of the traced cases are saved."""
+    return _sample(
+        captures, [Cell(name, "nn" if name == "export" else "fp16") for name in captures]
     )
-    by_backend = pytest.mark.parametrize("backend", backends, ids="-".join)
-    return lambda test: by_backend(by_frontend(test))
 
 
-every_cell = cells(*FRONTENDS)
+def both_formats(*captures):
+    """Leave out mlprogram fp32, which has fp16's ops. Half of the traced cases are saved."""
+    backends = [backend for backend in BACKENDS if backend != "fp32"]
+    return _sample(captures, [Cell(name, backend) for name in captures for backend in backends])
 
 
-def sampled_cells(*frontends):
-    """Like `cells` for costly cases: one backend for each frontend, unless SWEEP_CELLS=all."""
+def _sample(captures, chosen):
+    """SWEEP_CELLS=all runs every backend instead, and both `trace` and `saved`."""
+    adds_saved = "trace" in captures and "saved" not in captures
     if os.environ.get("SWEEP_CELLS") == "all":
-        return cells(*frontends)
-    chosen = [
-        (name, ("neuralnetwork", "fp32") if name == "export" else ("mlprogram", "fp16"))
-        for name in frontends
-    ]
-    return pytest.mark.parametrize(
-        ("frontend", "decompose", "backend"),
-        [(*FRONTENDS[name], backend) for name, backend in chosen],
-        ids=["-".join([name, *backend]) for name, backend in chosen],
-    )
+        return cells(*captures, *["saved"] * adds_saved)
+    return _parametrize(chosen, draws_saved=adds_saved)
+
+
+def _parametrize(chosen, draws_saved=False):
+    def drawn(test, case_id):
+        seed = os.environ.get("SWEEP_SEED"), test.__name__, case_id
+        for cell in chosen:
+            # A Hypothesis test draws a target for each of its examples.
+            if not hypothesis.is_hypothesis_test(test):
+                cell = known.draw_target(cell, *seed, str(cell))
+            yield known.draw_capture(cell, *seed, cell.backend) if draws_saved else cell
+
+    def decorate(test):
+        if not hasattr(test, "cases"):
+            return pytest.mark.parametrize("cell", list(drawn(test, None)), ids=str)(test)
+        # The cells of one case run in a row, so that one export serves all its backends.
+        parameters = [
+            pytest.param(case, cell, id=f"{case_id}-{cell}")
+            for case_id, case in test.cases.items()
+            for cell in map(case.placed, drawn(test, case_id))
+        ]
+        return pytest.mark.parametrize(("case", "cell"), parameters)(test)
+
+    return decorate
 
 
 def sweep_settings(examples):
@@ -160,44 +183,40 @@ def sweep_settings(examples):
     return settings if seed is None else lambda test: hypothesis.seed(int(seed))(settings(test))
 
 
-def convert(case, backend, frontend, decompose=False):
-    program = _capture(case, frontend, decompose)
-    cell = _cell(case, backend, frontend, decompose)
-    return conversion.convert(program, case.judged_inputs, cell, case.target)
+def convert(case, cell):
+    return conversion.convert(_capture(case, cell.capture), case.judged_inputs, case.placed(cell))
 
 
-def check(case, backend, frontend, decompose=False):
-    """Assert torch's shapes, dtypes and values at every input size. Returns the MLModel."""
-    mlmodel = convert(case, backend, frontend, decompose)
-    cell = _cell(case, backend, frontend, decompose)
+def check(case, cell):
+    """Return the MLModel if it gives torch's shapes, dtypes and values at every input size.
+
+    A wrong prediction raises NotRight. Any other exception is an error that a user would see.
+    """
     tolerance = judging.Tolerance(of_largest=0 if case.exact else TOLERANCE[cell.precision])
-    for run in case.runs():
-        actual = conversion.in_order(mlmodel, mlmodel.predict(conversion.feed(mlmodel, run)))
-        expected = [comparison.as_array(tensor) for tensor in capture.outputs(case.model, run)]
-        judgement = comparison.compare(actual, expected, cell, tolerance)
-        if judgement.kind != Kind.RIGHT:
-            raise NotRight(judgement)
+    judged = judging.Check(case.model, case.judged_inputs, case.placed(cell), tolerance)
+    mlmodel = convert(case, cell)
+    judged.assert_matches(mlmodel, judged.run_eagerly())
     return mlmodel
 
 
-def check_refused(case, backend, frontend, decompose=False, *, match):
+def check_refused(case, cell, *, match):
     """Assert that torch runs the model and that conversion says why it cannot."""
     case.model(*(spec.tensor(0) for spec in case.input_list))
-    _capture(case, frontend, decompose)
+    _capture(case, cell.capture)
     with pytest.raises((ValueError, NotImplementedError), match=match):
-        convert(case, backend, frontend, decompose)
+        # A model that converts after all is judged, so that a wrong result fails as one.
+        check(case, cell)
 
 
-def is_exportable(case, frontend, decompose):
+def is_exportable(case, cell):
     """Whether torch's own capture of the model is right at every size.
 
     torch.export may specialise on the example, say on the sign of a computed amount.
     """
-    if frontend == TorchFrontend.TORCHSCRIPT or not any(s.flexible for s in case.input_list):
+    if cell.frontend == "torchscript" or not any(spec.flexible for spec in case.input_list):
         return True
     try:
-        program = _capture(case, frontend, decompose)
-        capture.assert_faithful(program, case.model, case.judged_inputs)
+        capture.assert_faithful(_capture(case, cell.capture), case.model, case.judged_inputs)
     except Exception:  # torch has no common type for its guard and constraint errors
         return False
     return True
@@ -213,21 +232,6 @@ def _shuffled(shape, dtype, seed):
     return odd / 64 if dtype.is_floating_point else odd + 70_000 * odd.sign()
 
 
-def _frontend_name(case, frontend, decompose):
-    if frontend == TorchFrontend.TORCHSCRIPT:
-        return "script" if case.script else "trace"
-    if frontend == TorchFrontend.EXECUTORCH:
-        return "executorch"
-    return "decomposed" if decompose else "export"
-
-
-def _cell(case, backend, frontend, decompose):
-    convert_to, precision = backend
-    name = "nn" if convert_to == "neuralnetwork" else precision
-    return Cell(_frontend_name(case, frontend, decompose), name)
-
-
 @functools.lru_cache(maxsize=4)
-def _capture(case, frontend, decompose):
-    name = _frontend_name(case, frontend, decompose)
-    return capture.capture(case.model, case.judged_inputs, name)
+def _capture(case, how):
+    return capture.capture(case.model, case.judged_inputs, how)

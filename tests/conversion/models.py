@@ -1,18 +1,6 @@
-"""What the sweeps read off a converted model, and the backends that differ most."""
+"""What the sweeps read off a converted model."""
 
-import os
 from pathlib import Path
-
-from harness import BACKENDS, cells
-
-MLPROGRAM_FP16 = [("mlprogram", "fp16")]
-
-
-def both_formats(*frontends):
-    """Like `cells` without mlprogram fp32, which has fp16's ops, unless SWEEP_CELLS=all."""
-    if os.environ.get("SWEEP_CELLS") == "all":
-        return cells(*frontends)
-    return cells(*frontends, backends=[each for each in BACKENDS if each != ("mlprogram", "fp32")])
 
 
 def operations(mlmodel):

@@ -5,7 +5,6 @@ import torch
 import torch.nn.functional as F
 
 from harness import Case, Input, cases, cells, check, sampled_cells
-from models import MLPROGRAM_FP16
 
 IDS = Input((2, 3), torch.int32)
 SMALL_INTS = Input((1, 4, 2, 2), torch.int32, values=lambda shape: torch.arange(16).view(shape) - 7)
@@ -36,8 +35,8 @@ def after_small_ints(x):
         "ints": Case(after_small_ints, SMALL_INTS, exact=False),
     }
 )
-def test_ops_after_a_pad(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_ops_after_a_pad(case, cell):
+    check(case, cell)
 
 
 def beside_created_tensors(ids):
@@ -47,8 +46,8 @@ def beside_created_tensors(ids):
 
 @sampled_cells("trace", "decomposed")
 @cases({"cat": Case(beside_created_tensors, IDS)})
-def test_ids_stay_exact_beside_created_tensors(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_ids_stay_exact_beside_created_tensors(case, cell):
+    check(case, cell)
 
 
 def moved_ids(ids):
@@ -61,7 +60,7 @@ def flatten_and_pad(x):
     return F.pad(x, (0, 70_000 - x.size(0)))
 
 
-@cells("trace", backends=MLPROGRAM_FP16)
+@cells("trace", backends=["fp16"])
 @cases(
     {
         "data": Case(moved_ids, IDS, target=ct.target.iOS17),
@@ -75,11 +74,11 @@ def flatten_and_pad(x):
         ),
     }
 )
-def test_nothing_large_is_narrowed_to_16_bits(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_nothing_large_is_narrowed_to_16_bits(case, cell):
+    check(case, cell)
 
 
 @sampled_cells("trace")
 @cases({"spectrum": Case(lambda x: torch.fft.rfft(x)[:, [2, 0]].abs(), Input((2, 6)), exact=False)})
-def test_index_of_a_complex_tensor(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_index_of_a_complex_tensor(case, cell):
+    check(case, cell)

@@ -6,12 +6,12 @@ import torch.nn.functional as F
 from torch import nn
 
 from harness import Case, Input, cases, cells, check, convert, sampled_cells
-from models import MLPROGRAM_FP16, operations, size_in_bytes
+from models import operations, size_in_bytes
 
-traced = cells("trace", backends=MLPROGRAM_FP16)
+traced = cells("trace", backends=["fp16"])
 
 
-@cells("trace", "export", backends=MLPROGRAM_FP16)
+@cells("trace", "export", backends=["fp16"])
 @cases(
     {
         "static": Case(nn.ReflectionPad2d((3, 0, 1, 2)), Input((1, 2, 3, 4))),
@@ -21,31 +21,31 @@ traced = cells("trace", backends=MLPROGRAM_FP16)
         ),
     }
 )
-def test_what_the_pad_op_can_do_is_one_op(case, frontend, decompose, backend):
-    assert operations(check(case, backend, frontend)) == ["pad"]
+def test_what_the_pad_op_can_do_is_one_op(case, cell):
+    assert operations(check(case, cell)) == ["pad"]
 
 
 @traced
-def test_replicate_behind_a_convolution_is_one_op(frontend, decompose, backend):
+def test_replicate_behind_a_convolution_is_one_op(cell):
     torch.manual_seed(0)
     model = nn.Sequential(
         nn.Conv2d(1, 2, 3), nn.Conv2d(2, 2, 5, padding=2, padding_mode="replicate")
     )
     image = Input((1, 1, 32, 32), flexible={2: (256,), 3: (256,)})
-    mlmodel = check(Case(model, image, exact=False), backend, frontend)
+    mlmodel = check(Case(model, image, exact=False), cell)
     assert operations(mlmodel) == ["conv", "pad", "conv"]
 
 
 @traced
-def test_a_mask_keeps_the_pad_op(frontend, decompose, backend):
+def test_a_mask_keeps_the_pad_op(cell):
     case = Case(lambda x: F.pad(x > 0, (1, 2, 3, 4)), Input((2, 3)))
-    assert operations(check(case, backend, frontend)) == ["greater", "pad"]
+    assert operations(check(case, cell)) == ["greater", "pad"]
 
 
 @sampled_cells("trace", "decomposed")
 @cases({"values": Case(lambda x: F.max_pool2d_with_indices(x, 3, 1, 1)[0], Input((1, 2, 6, 7)))})
-def test_unread_indices_cost_nothing(case, frontend, decompose, backend):
-    assert operations(check(case, backend, frontend, decompose)) in (["max_pool"], ["pooling"])
+def test_unread_indices_cost_nothing(case, cell):
+    assert operations(check(case, cell)) in (["max_pool"], ["pooling"])
 
 
 def padding(mode):
@@ -72,7 +72,7 @@ SCALED = {
 
 @traced
 @pytest.mark.parametrize(("scaled", "most_bytes"), SCALED.values(), ids=SCALED.keys())
-def test_a_model_does_not_grow_with_its_input(scaled, most_bytes, frontend, decompose, backend):
-    small, large = check(scaled(8), backend, frontend), convert(scaled(256), backend, frontend)
+def test_a_model_does_not_grow_with_its_input(scaled, most_bytes, cell):
+    small, large = check(scaled(8), cell), convert(scaled(256), cell)
     assert operations(large) == operations(small)
     assert size_in_bytes(large) < most_bytes

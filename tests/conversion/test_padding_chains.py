@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-import coremltools as ct
 import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from harness import FRONTENDS, Case, Input, check, is_exportable, sweep_settings
-from models import both_formats
+from harness import Case, Input, both_formats, check, is_exportable, sweep_settings, targets
 
 MODES = ("constant", "reflect", "replicate", "circular")
 MAX_ELEMENTS = 4000
@@ -177,13 +175,13 @@ def chains(draw):
         Chain(tuple(steps), tap),
         spec,
         exact=not any(isinstance(step, Conv) for step in steps),
-        target=draw(st.sampled_from([None, ct.target.iOS17, ct.target.iOS18])),
+        target=draw(targets),
     )
 
 
-@both_formats(*FRONTENDS)
+@both_formats("trace", "export", "decomposed")
 @sweep_settings(examples=3)
 @given(case=chains())
-def test_chain(case, frontend, decompose, backend):
-    assume(is_exportable(case, frontend, decompose))
-    check(case, backend, frontend, decompose)
+def test_chain(case, cell):
+    assume(is_exportable(case, cell))
+    check(case, cell)

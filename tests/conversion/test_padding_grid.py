@@ -10,8 +10,6 @@ from torch import nn
 from torch.nn.functional import pad
 
 from harness import (
-    BACKENDS,
-    FRONTENDS,
     Case,
     Input,
     cases,
@@ -21,7 +19,6 @@ from harness import (
     convert,
     sampled_cells,
 )
-from models import MLPROGRAM_FP16
 
 MODES = ("constant", "reflect", "replicate", "circular")
 aten = torch.ops.aten
@@ -49,7 +46,7 @@ class Branches(nn.Module):
         return tuple(branch(x) for branch in self.branches)
 
 
-@sampled_cells(*FRONTENDS)
+@sampled_cells("trace", "export", "decomposed")
 @cases(
     {
         mode: Case(
@@ -59,8 +56,8 @@ class Branches(nn.Module):
         for mode in MODES
     }
 )
-def test_three_axes(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_three_axes(case, cell):
+    check(case, cell)
 
 
 @sampled_cells("trace", "export")
@@ -117,8 +114,8 @@ def test_three_axes(case, frontend, decompose, backend):
         ),
     }
 )
-def test_amounts(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_amounts(case, cell):
+    check(case, cell)
 
 
 @sampled_cells("trace", "export")
@@ -132,8 +129,8 @@ def test_amounts(case, frontend, decompose, backend):
         for rank, kind in enumerate((nn.Conv1d, nn.Conv2d, nn.Conv3d), start=1)
     }
 )
-def test_conv_padding_mode(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_conv_padding_mode(case, cell):
+    check(case, cell)
 
 
 def pad_ids(ids):
@@ -155,34 +152,34 @@ def pad_complex(x):
     return tuple(part(each) for each in padded for part in (torch.real, torch.imag))
 
 
-@sampled_cells(*FRONTENDS)
+@sampled_cells("trace", "export", "decomposed")
 @cases(
     {
         "int32": Case(pad_ids, Input((1, 3, 4), torch.int32)),
         "bool": Case(pad_mask, Input((1, 2, 4))),
     }
 )
-def test_dtypes(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_dtypes(case, cell):
+    check(case, cell)
 
 
 @sampled_cells("trace", "export")
 @cases({"complex": Case(pad_complex, Input((1, 2, 4), flexible={-1: (6,)}))})
-def test_complex(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_complex(case, cell):
+    check(case, cell)
 
 
-@cells("decomposed", backends=MLPROGRAM_FP16)
+@cells("decomposed", backends=["fp16"])
 @pytest.mark.parametrize("mode", MODES)
-def test_decomposed_complex(mode, frontend, decompose, backend):
+def test_decomposed_complex(mode, cell):
     case = Case(lambda x: torch.imag(pad(torch.complex(x, -x), (1, 2), mode)), Input((2, 4)))
     if mode != "circular":
-        check(case, backend, frontend, decompose)
+        check(case, cell)
     else:
-        check_refused(case, backend, frontend, decompose, match="complex.*run_decompositions")
+        check_refused(case, cell, match="complex.*run_decompositions")
 
 
-@cells("trace", "decomposed", backends=MLPROGRAM_FP16)
+@cells("trace", "decomposed", backends=["fp16"])
 @cases(
     {
         "int32-iOS17": Case(pad_ids, Input((1, 3, 4), torch.int32), target=ct.target.iOS17),
@@ -206,7 +203,10 @@ def test_decomposed_complex(mode, frontend, decompose, backend):
             lambda ids: (pad(ids, (1, 0), value=2**24 + 1), pad(ids, (0, 1), value=2**31 - 1)),
             Input((3,), torch.int32),
         ),
-        "fill-beyond-fp16": Case(pads("constant", (1, 2), value=-1e9), Input((2, 3))),
+        # From iOS16 on, the output itself has the type fp16.
+        "fill-beyond-fp16": Case(
+            pads("constant", (1, 2), value=-1e9), Input((2, 3)), target=ct.target.iOS15
+        ),
         "axis-beyond-int16": Case(
             lambda x: pad(x, (0, 40_000 - x.size(-1))),
             Input((1, 33_000), flexible={-1: (70_000,)}),
@@ -214,32 +214,32 @@ def test_decomposed_complex(mode, frontend, decompose, backend):
         ),
     }
 )
-def test_mlprogram_precision(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_mlprogram_precision(case, cell):
+    check(case, cell)
 
 
 @sampled_cells("trace", "export")
 @cases({"nan": Case(pads("constant", (1, 2), (2, -1), value=float("nan")), Input((2, 3)))})
-def test_nan_fill(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_nan_fill(case, cell):
+    check(case, cell)
 
 
 @cells("export")
 @cases({"-inf": Case(pads("constant", (1, 2), (2, -1), value=-float("inf")), Input((2, 3)))})
-def test_infinite_fill(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_infinite_fill(case, cell):
+    check(case, cell)
 
 
 @cells("trace")
-def test_traced_infinite_fill_is_the_largest_finite_value(frontend, decompose, backend):
+def test_traced_infinite_fill_is_the_largest_finite_value(cell):
     # The TorchScript frontend replaces every infinite constant, on purpose.
     case = Case(lambda x: pad(x, (1, 0), value=-float("inf")), Input((2,)))
-    mlmodel = convert(case, backend, frontend)
+    mlmodel = convert(case, cell)
     (padded,) = mlmodel.predict({"input_0": torch.ones(2).numpy()}).values()
-    assert padded.tolist() == pytest.approx([-65504 if backend[1] == "fp16" else -3.4e38, 1, 1])
+    assert padded.tolist() == pytest.approx([-65504 if cell.precision == "fp16" else -3.4e38, 1, 1])
 
 
-@sampled_cells(*FRONTENDS)
+@sampled_cells("trace", "export", "decomposed")
 @cases(
     {
         "fixed-amounts": Case(
@@ -251,8 +251,8 @@ def test_traced_infinite_fill_is_the_largest_finite_value(frontend, decompose, b
         ),
     }
 )
-def test_flexible_shapes(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_flexible_shapes(case, cell):
+    check(case, cell)
 
 
 @sampled_cells("trace", "export")
@@ -296,8 +296,8 @@ def test_flexible_shapes(case, frontend, decompose, backend):
         ),
     }
 )
-def test_run_time_amounts(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_run_time_amounts(case, cell):
+    check(case, cell)
 
 
 class Scripted(nn.Module):
@@ -309,13 +309,13 @@ class Scripted(nn.Module):
         )
 
 
-@cells("trace")
-@cases({"scripted": Case(Scripted(), Input((2, 3, 4), flexible={-1: (7,)}), script=True)})
-def test_scripted(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+@cells("script")
+@cases({"scripted": Case(Scripted(), Input((2, 3, 4), flexible={-1: (7,)}))})
+def test_scripted(case, cell):
+    check(case, cell)
 
 
-@sampled_cells(*FRONTENDS)
+@sampled_cells("trace", "export", "decomposed")
 @cases(
     {
         "2d": Case(
@@ -324,20 +324,20 @@ def test_scripted(case, frontend, decompose, backend):
         )
     }
 )
-def test_channels_last(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_channels_last(case, cell):
+    check(case, cell)
 
 
-@cells("export", backends=BACKENDS[:1])
-def test_channels_last_is_refused_where_strides_are_read(frontend, decompose, backend):
+@cells("export", backends=["fp16"])
+def test_channels_last_is_refused_where_strides_are_read(cell):
     case = Case(
         lambda x: pad(x, (1, 1)).as_strided((2, 2), (1, 2)),
         Input((1, 3, 5, 6), memory_format=torch.channels_last),
     )
-    check_refused(case, backend, frontend, match="non-contiguous dim order.*contiguous example")
+    check_refused(case, cell, match="non-contiguous dim order.*contiguous example")
 
 
-@cells("trace", "export", backends=BACKENDS[:1])
+@cells("trace", "export", backends=["fp16"])
 @pytest.mark.parametrize(
     ("case", "message"),
     [
@@ -347,8 +347,8 @@ def test_channels_last_is_refused_where_strides_are_read(frontend, decompose, ba
     ],
     ids=["empty-result", "empty-circular", "fill-beyond-int32"],
 )
-def test_refusals(case, message, frontend, decompose, backend):
-    check_refused(case, backend, frontend, match=message)
+def test_refusals(case, message, cell):
+    check_refused(case, cell, match=message)
 
 
 class ReflectByThree(nn.Module):
@@ -356,9 +356,9 @@ class ReflectByThree(nn.Module):
         return pad(x, [3, 0], mode="reflect")
 
 
-@cells("trace", backends=MLPROGRAM_FP16)
-def test_reflection_that_torch_rejects_is_refused(frontend, decompose, backend):
+@cells("script", backends=["fp16"])
+def test_reflection_that_torch_rejects_is_refused(cell):
     # Scripting never runs the model, so torch has no chance to object.
-    case = Case(ReflectByThree(), Input((2, 3)), script=True)
+    case = Case(ReflectByThree(), Input((2, 3)))
     with pytest.raises(ValueError, match="Cannot pad axis 1 of size 3 by 3 in reflect mode"):
-        convert(case, backend, frontend)
+        convert(case, cell)

@@ -6,9 +6,7 @@ Each program is written once, against a namespace that is either MIL's builder o
 import coremltools as ct
 import numpy as np
 import pytest
-from coremltools.converters.mil import Builder
-
-from harness import BACKENDS
+from coremltools.converters.mil import Builder, testing_reqs
 
 SHAPE = (1, 3, 4, 5)
 
@@ -108,7 +106,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("backend", BACKENDS, ids="-".join)
+@pytest.mark.parametrize("backend", testing_reqs.backends, ids="-".join)
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS.keys())
 def test_passes_keep_results(program, backend):
     convert_to, precision = backend

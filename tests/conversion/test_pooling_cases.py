@@ -14,7 +14,6 @@ from harness import (
     check_refused,
     sampled_cells,
 )
-from models import MLPROGRAM_FP16
 
 # The patches' own tests cover these kinds under export without decompositions.
 traced_and_decomposed = sampled_cells("trace", "decomposed")
@@ -37,8 +36,8 @@ UNBATCHED = Case(
 
 
 @traced_and_decomposed
-def test_unbatched(frontend, decompose, backend):
-    check(UNBATCHED, backend, frontend, decompose)
+def test_unbatched(cell):
+    check(UNBATCHED, cell)
 
 
 def max_spellings(x):
@@ -68,8 +67,8 @@ def avg_spellings(x):
         "avg": avg_case(avg_spellings, Input((3, 6, 6))),
     }
 )
-def test_argument_spellings(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_argument_spellings(case, cell):
+    check(case, cell)
 
 
 @traced_and_decomposed
@@ -87,8 +86,8 @@ def test_argument_spellings(case, frontend, decompose, backend):
         ),
     }
 )
-def test_ceil_mode_last_window(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_ceil_mode_last_window(case, cell):
+    check(case, cell)
 
 
 @traced_and_decomposed
@@ -101,14 +100,14 @@ def test_ceil_mode_last_window(case, frontend, decompose, backend):
         "override": avg_case(nn.AvgPool2d(2, divisor_override=3), IMAGE),
     }
 )
-def test_average_divisor(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_average_divisor(case, cell):
+    check(case, cell)
 
 
 @traced_and_decomposed
 @cases({"2d": Case(nn.MaxPool2d(3, dilation=2), Input((1, 2, 9, 9)))})
-def test_dilation(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_dilation(case, cell):
+    check(case, cell)
 
 
 @traced_and_decomposed
@@ -120,8 +119,8 @@ def test_dilation(case, frontend, decompose, backend):
         "past-2048": Case(nn.MaxPool2d(3, 1, 1, return_indices=True), Input((1, 1, 50, 60))),
     }
 )
-def test_indices(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_indices(case, cell):
+    check(case, cell)
 
 
 @traced_and_decomposed
@@ -134,11 +133,11 @@ def test_indices(case, frontend, decompose, backend):
         ),
     }
 )
-def test_integers(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_integers(case, cell):
+    check(case, cell)
 
 
-@cells("decomposed", backends=MLPROGRAM_FP16)
+@cells("decomposed", backends=["fp16"])
 @cases(
     {
         "long-signal": Case(
@@ -153,11 +152,11 @@ def test_integers(case, frontend, decompose, backend):
         ),
     }
 )
-def test_ints_survive_16_bit_casts(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_ints_survive_16_bit_casts(case, cell):
+    check(case, cell)
 
 
-@cells("trace", backends=MLPROGRAM_FP16)
+@cells("trace", backends=["fp16"])
 @cases(
     {
         "int8": Case(
@@ -185,8 +184,8 @@ def test_ints_survive_16_bit_casts(case, frontend, decompose, backend):
         ),
     }
 )
-def test_narrow_dtypes(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_narrow_dtypes(case, cell):
+    check(case, cell)
 
 
 class Scripted(nn.Module):
@@ -213,11 +212,15 @@ def channels_last(pool):
     return lambda x: pool(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
+@sampled_cells("script")
+@cases({"max": Case(Scripted(), IMAGE), "adaptive": avg_case(ScriptedAdaptive(), IMAGE)})
+def test_scripted(case, cell):
+    check(case, cell)
+
+
 @sampled_cells("trace")
 @cases(
     {
-        "scripted": Case(Scripted(), IMAGE, script=True),
-        "scripted-adaptive": avg_case(ScriptedAdaptive(), IMAGE, script=True),
         "enumerated-shapes": Case(
             nn.MaxPool2d(2, 2, 1, 2, return_indices=True, ceil_mode=True),
             Input((1, 2, 6, 7), flexible={2: (9,), 3: (8,)}, enumerated=True),
@@ -240,8 +243,8 @@ def channels_last(pool):
         ),
     }
 )
-def test_unusual_models(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_unusual_models(case, cell):
+    check(case, cell)
 
 
 @sampled_cells("trace")
@@ -252,8 +255,8 @@ def test_unusual_models(case, frontend, decompose, backend):
         "avg2d": avg_case(lambda x: F.avg_pool2d(x, x.shape[2:]), FLEXIBLE_IMAGE),
     }
 )
-def test_global_pooling_of_a_flexible_axis(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_global_pooling_of_a_flexible_axis(case, cell):
+    check(case, cell)
 
 
 @sampled_cells("trace")
@@ -268,5 +271,5 @@ def test_global_pooling_of_a_flexible_axis(case, frontend, decompose, backend):
         ),
     }
 )
-def test_run_time_kernel_is_refused(case, frontend, decompose, backend):
-    check_refused(case, backend, frontend, decompose, match="max_pool2d.*run time.*fixed input")
+def test_run_time_kernel_is_refused(case, cell):
+    check_refused(case, cell, match="max_pool2d.*run time.*fixed input")

@@ -3,18 +3,13 @@
 import itertools
 from typing import NamedTuple
 
-import coremltools as ct
 import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import given, note
 from hypothesis import strategies as st
 
-from harness import Case, Input, check, sampled_cells, sweep_settings
-from models import both_formats
-
-# From iOS17 on, conversion narrows some ints to 16 bits.
-targets = st.sampled_from([None, ct.target.iOS17, ct.target.iOS18])
+from harness import Case, Input, both_formats, check, sampled_cells, sweep_settings, targets
 
 
 class Axis(NamedTuple):
@@ -126,27 +121,27 @@ def adaptive_pools(draw):
 @both_formats("trace")
 @sweep_settings(examples=4)
 @given(case=adaptive_pools())
-def test_drawn_adaptive_pooling(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_drawn_adaptive_pooling(case, cell):
+    check(case, cell)
 
 
 @both_formats("trace")
 @sweep_settings(examples=8)
 @given(case=max_pools() | avg_pools())
-def test_drawn_traced_pooling(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_drawn_traced_pooling(case, cell):
+    check(case, cell)
 
 
 @sampled_cells("export", "decomposed")
 @sweep_settings(examples=2)
 @given(case=max_pools(exported=True) | avg_pools())
-def test_drawn_exported_pooling(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_drawn_exported_pooling(case, cell):
+    check(case, cell)
 
 
 @both_formats("trace")
 @pytest.mark.parametrize("pool", [F.max_pool1d, F.avg_pool1d], ids=["max", "avg"])
-def test_every_small_ceil_mode_window(pool, frontend, decompose, backend):
+def test_every_small_ceil_mode_window(pool, cell):
     """One flexible model, at four sizes in a row: every remainder that these strides can leave."""
     windows = [
         (kernel, stride, padding)
@@ -158,4 +153,4 @@ def test_every_small_ceil_mode_window(pool, frontend, decompose, backend):
         Input((1, 2, 4), flexible={-1: (5, 6, 7)}),
         exact=pool is F.max_pool1d,
     )
-    check(case, backend, frontend, decompose)
+    check(case, cell)

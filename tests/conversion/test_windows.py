@@ -5,8 +5,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
-from harness import FRONTENDS, Case, Input, cases, check, sampled_cells
-from models import both_formats
+from harness import Case, Input, both_formats, cases, check, sampled_cells
 
 IMAGE = Input((2, 2, 5, 7))
 FLEXIBLE_IMAGE = Input((2, 2, 6, 8), flexible={0: (3, 2), 2: (9, 4), 3: (5, 12)})
@@ -25,8 +24,8 @@ def seeded(kind, *args, **kwargs):
         "flexible": Case(nn.AdaptiveAvgPool2d((2, 2)), FLEXIBLE_IMAGE, exact=False),
     }
 )
-def test_adaptive_pooling(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_adaptive_pooling(case, cell):
+    check(case, cell)
 
 
 @both_formats("trace")
@@ -39,8 +38,8 @@ def test_adaptive_pooling(case, frontend, decompose, backend):
         "one-axis-kept": Case(nn.AdaptiveAvgPool2d((None, 3)), FLEXIBLE_IMAGE, exact=False),
     }
 )
-def test_flexible_adaptive_output_size(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_flexible_adaptive_output_size(case, cell):
+    check(case, cell)
 
 
 def unpool(x):
@@ -52,8 +51,8 @@ def unpool(x):
 # torch cannot trace the functional max_unpool.
 @sampled_cells("export", "decomposed")
 @cases({"1d-and-2d": Case(unpool, Input((1, 2, 4, 6)))})
-def test_unpool(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_unpool(case, cell):
+    check(case, cell)
 
 
 @sampled_cells("trace", "export")
@@ -69,8 +68,8 @@ def test_unpool(case, frontend, decompose, backend):
         ),
     }
 )
-def test_output_padding(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_output_padding(case, cell):
+    check(case, cell)
 
 
 def unfold_and_fold(x):
@@ -87,13 +86,13 @@ def unfold_and_fold(x):
         "there-and-back": Case(unfold_and_fold, FLEXIBLE_IMAGE, exact=False),
     }
 )
-def test_fold_and_unfold(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_fold_and_unfold(case, cell):
+    check(case, cell)
 
 
-@sampled_cells(*FRONTENDS)
+@sampled_cells("trace", "export", "decomposed")
 @cases(
     {"ids": Case(lambda x: pad_sequence([x[:2], x], padding_value=50257), Input((4,), torch.int32))}
 )
-def test_pad_sequence(case, frontend, decompose, backend):
-    check(case, backend, frontend, decompose)
+def test_pad_sequence(case, cell):
+    check(case, cell)

@@ -15,11 +15,11 @@ def test_a_model_is_judged_in_every_cell_and_afresh_after_an_edit(tmp_path):
     file.write_text(MODEL)
     tool("test", "--model", file, status=0)
     cases = results()["tests"]
-    assert [(c["verdict"], c["patched"]["evidence"]) for c in cases] == [("fixed", "reference")] * 6
+    assert [(c["verdict"], c["patched"]["evidence"]) for c in cases] == [("fixed", "reference")] * 9
 
     file.write_text(MODEL.replace("circular", "zeros"))
     tool("test", "--model", file, status=0)
-    assert [case["verdict"] for case in results()["tests"]] == ["still-passing"] * 6
+    assert [case["verdict"] for case in results()["tests"]] == ["still-passing"] * 9
 
 
 def test_a_file_without_inputs_is_no_verdict(tmp_path):

@@ -106,3 +106,15 @@ def test_sizes_computed_at_run_time(tmp_path, backend):
     for width in 2, 7, 11:
         errors = relative_errors(path, module, distinct((2, width)))
         assert all(error <= TOLERANCE[backend] for error in errors), errors
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_pooling_window_far_larger_than_its_input_needs_no_padding(tmp_path, backend):
+    # Padded to the window's size, this input would be past the reference's size limit.
+    x = torch.rand(1, 1280, 7, 7, generator=torch.Generator().manual_seed(0))
+    module = Outputs(
+        nn.AvgPool2d(1280, ceil_mode=True, count_include_pad=False),
+        nn.MaxPool2d(1280, ceil_mode=True),
+    )
+    path = convert(module, x, backend, tmp_path)
+    assert max(relative_errors(path, module, x)) < TOLERANCE[backend]

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
-from coreml_conformance.cases import CELLS, DTYPES, PLAIN, SampleCase
+from coreml_conformance.cases import DTYPES, PLAIN, SampleCase
+from coreml_conformance.cells import CELLS
 from coreml_conformance.judgement import FAULTS, Judgement, Kind
 
 # Limits of Core ML, or of the deployment target, which the converter names as such.
@@ -48,10 +49,11 @@ def is_alarm(judgement: Judgement) -> bool:
 
 
 def needs(case: SampleCase) -> frozenset[str]:
-    """How a case differs from the plainest: float, fixed shapes, traced, fp32."""
-    traits = {case.dtype, case.sample.variation, case.cell.frontend, case.cell.backend}
-    plainest = {DTYPES[0], PLAIN, "defaults", CELLS[0].frontend, CELLS[0].backend}
-    return frozenset(traits - plainest) | ({"flexible"} if case.flexible else set())
+    """How a case differs from the plainest: float, fixed shapes, traced, fp32, no target."""
+    traits = {case.dtype, case.sample.variation, case.cell.capture, case.cell.backend}
+    plainest = {DTYPES[0], PLAIN, "defaults", CELLS[0].capture, CELLS[0].backend}
+    optional = filter(None, [case.cell.target, "flexible" if case.flexible else None])
+    return frozenset(traits - plainest).union(optional)
 
 
 def grouped(faults: Mapping[str, Fault]) -> list[list[str]]:

@@ -3,7 +3,8 @@
 import itertools
 from dataclasses import replace
 
-from coreml_conformance.cases import Cell, SampleCase
+from coreml_conformance.cases import SampleCase
+from coreml_conformance.cells import Cell
 from coreml_conformance.hunting.alarms import is_worth_hunting
 from coreml_conformance.samples import listing
 

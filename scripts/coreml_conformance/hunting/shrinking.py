@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from coreml_conformance.cases import CELLS, DTYPES, PLAIN, SampleCase, parse
+from coreml_conformance.cases import DTYPES, PLAIN, SampleCase, parse
+from coreml_conformance.cells import CELLS
 from coreml_conformance.errors import ConformanceError
 from coreml_conformance.hunting import sources
 from coreml_conformance.hunting.causes import Cause, Fault, is_alarm
@@ -20,7 +21,7 @@ from coreml_conformance.samples.snippets import Snippet
 from coreml_reference.testing.tolerance import RELATIVE_ERROR, magnitude
 
 # In traced conversions. It is counted, not timed, so that the result is the same everywhere.
-BUDGET = 16
+BUDGET = 18
 EXPORT_COST = 4
 UPSTREAM_ATOL = 1e-4
 
@@ -52,7 +53,8 @@ class _Search:
 
     def simplify_case(self) -> None:
         steps: list[Callable[[SampleCase], SampleCase]] = [
-            lambda case: replace(case, cell=replace(case.cell, frontend=CELLS[0].frontend)),
+            lambda case: replace(case, cell=replace(case.cell, capture=CELLS[0].capture)),
+            lambda case: replace(case, cell=case.cell.at(None)),
             lambda case: replace(case, cell=replace(case.cell, backend=CELLS[0].backend)),
             lambda case: replace(case, flexible=False),
             lambda case: replace(case, sample=replace(case.sample, variation=PLAIN)),
@@ -90,7 +92,7 @@ class _Search:
             snippet.expression(),
             inputs,
             sources.script(snippet, case.cell, building.tolerance_of(case), self.judgement),
-            sources.upstream_test(snippet, case.sample, self.judgement),
+            sources.upstream_test(snippet, case, self.judgement),
         )
 
     def _adopt_first(self, proposals: Iterator[tuple[str, Call]], tried: set[str]) -> bool:
@@ -120,7 +122,7 @@ class _Search:
         if self.as_upstream:
             tolerance = _as_upstream_sees(tolerance, case, snippet)
         judgement = judge(snippet.model(), snippet.runs(), case.cell, tolerance=tolerance)
-        self.budget -= 1 if case.cell.frontend == "trace" else EXPORT_COST
+        self.budget -= 1 if case.cell.frontend == "torchscript" else EXPORT_COST
         if judgement.kind == Kind.MISSING:
             self.budget -= 2  # its arguments hardly matter
         return snippet, judgement

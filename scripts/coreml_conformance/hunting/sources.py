@@ -5,7 +5,8 @@ import textwrap
 
 import torch
 
-from coreml_conformance.cases import Cell, Sample
+from coreml_conformance.cases import SampleCase
+from coreml_conformance.cells import Cell
 from coreml_conformance.judgement import Judgement
 from coreml_conformance.judging import Input, Tolerance
 from coreml_conformance.judging.comparison import DEFAULT_TOLERANCES
@@ -16,7 +17,7 @@ _SCRIPT = """\
 # {judgement}
 import sys
 
-import torch
+{import_ct}import torch
 
 from coreml_conformance.judging import {imports}
 
@@ -25,7 +26,7 @@ from coreml_conformance.judging import {imports}
 
 model = Model()
 inputs = {inputs}
-
+{target}
 if __name__ == "__main__":
     judgement = judge(model, inputs, "{cell}"{options})
     print(judgement)
@@ -38,8 +39,14 @@ class Test{title}Matches(TorchBaseTest):
         "compute_unit, backend, frontend",
         itertools.product(compute_units, backends, frontends),
     )
-    def test_{name}(self, compute_unit, backend, frontend):
+    def test_{name}(self, compute_unit, backend, frontend{fixtures}):
 {body}"""
+
+_SAVE_AND_LOAD = """\
+model = Model().eval()
+if frontend == TorchFrontend.TORCHSCRIPT:
+    torch.jit.save(torch.jit.trace(model, {example}), tmp_path / "model.pt")
+    model = torch.jit.load(tmp_path / "model.pt")"""
 
 
 def script(snippet: Snippet, cell: Cell, tolerance: Tolerance, judgement: Judgement) -> str:
@@ -51,17 +58,22 @@ def script(snippet: Snippet, cell: Cell, tolerance: Tolerance, judgement: Judgem
         imports="judge" if is_default else "Tolerance, judge",
         model=snippet.class_source(),
         inputs=runs[0] if len(runs) == 1 else _list(runs),
+        import_ct="import coremltools as ct\n" if cell.target else "",
+        target=f"minimum_deployment_target = ct.target.{cell.target}\n" if cell.target else "",
         cell=cell,
         options="" if is_default else f", tolerance={tolerance}",
     )
 
 
-def upstream_test(snippet: Snippet, sample: Sample, judgement: Judgement) -> str:
+def upstream_test(snippet: Snippet, case: SampleCase, judgement: Judgement) -> str:
     """It uses only names that test_torch_ops.py imports."""
-    words = re.findall(r"[a-zA-Z0-9]+", sample.op.removeprefix("nn.functional."))
+    words = re.findall(r"[a-zA-Z0-9]+", case.sample.op.removeprefix("nn.functional."))
     runs = [f"[{', '.join(run)}]" for run in snippet.input_sources()]
     options = ["input_as_shape=False", "frontend=frontend", "backend=backend"]
     options.append("compute_unit=compute_unit")
+    if case.cell.target:
+        options.append(f"minimum_deployment_target=ct.target.{case.cell.target}")
+    is_saved = case.cell.capture == "saved"
     lines = [snippet.class_source()]
     if snippet.regrown:
         names = map(snippet.name_of, snippet.inputs)
@@ -74,16 +86,18 @@ def upstream_test(snippet: Snippet, sample: Sample, judgement: Judgement) -> str
             "converter_input_type=input_types",
             "torch_export_dynamic_shapes=dynamic_shapes",
         ]
-    compare = "self.run_compare_torch" + _list(["input_data", "Model()", *options], "()")
+    model = "model" if is_saved else "Model()"
+    compare = "self.run_compare_torch" + _list(["input_data", model, *options], "()")
     if judgement.aspect == "dtype":
         compare = f"mlmodel = {compare}[1]\n{_dtype_check(snippet)}"
-    if snippet.regrown:
-        lines += [f"for input_data in {_list(runs)}:", _indented(compare)]
-    else:
-        lines += [f"input_data = {runs[0]}", compare]
+    lines.append(f"runs = {_list(runs)}" if snippet.regrown else f"input_data = {runs[0]}")
+    if is_saved:
+        lines.append(_SAVE_AND_LOAD.format(example="runs[0]" if snippet.regrown else "input_data"))
+    lines += ["for input_data in runs:", _indented(compare)] if snippet.regrown else [compare]
     return _TEST.format(
         title="".join(word[0].upper() + word[1:] for word in words),
         name="_".join(words).lower(),
+        fixtures=", tmp_path" if is_saved else "",
         body=_indented("\n".join(lines), levels=2) + "\n",
     )
 

@@ -2,6 +2,6 @@
 
 from coreml_conformance.judging.comparison import Tolerance
 from coreml_conformance.judging.inputs import Input
-from coreml_conformance.judging.judge import judge
+from coreml_conformance.judging.judge import Check, judge
 
-__all__ = ["Input", "Tolerance", "judge"]
+__all__ = ["Check", "Input", "Tolerance", "judge"]

@@ -1,5 +1,6 @@
 """The torch side: run a model eagerly, and trace, script or export it."""
 
+import io
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -42,24 +43,54 @@ def repeatable_outputs(model: Model, run: Run) -> list[torch.Tensor]:
     return results
 
 
-def capture(model: Model, inputs: Sequence[Input], frontend: str) -> Any:
+def capture(model: Model, inputs: Sequence[Input], how: str) -> Any:
+    """Return the TorchScript module or ExportedProgram that the capture named `how` makes."""
     module = as_module(model)
     example = copied(runs_of(inputs)[0])
     with warnings.catch_warnings(action="ignore"):
-        if frontend == "script":
-            return torch.jit.script(module)
-        if frontend == "trace":
-            return torch.jit.trace(module, example, check_trace=False, strict=False)
-        dynamic = torch.export.ShapesCollection()
-        for each, tensor in zip(inputs, example, strict=True):
-            dynamic[tensor] = dict.fromkeys(sorted(each.flexible), torch.export.Dim.DYNAMIC)
-        program = torch.export.export(module, example, dynamic_shapes=dynamic)
-        program = program.run_decompositions(None if frontend == "decomposed" else {})
-        if frontend == "executorch":
-            from executorch.exir import to_edge
+        match how:
+            case "trace":
+                return _trace(module, example)
+            case "saved":
+                return _save_and_load(_trace(module, example))
+            case "script":
+                return torch.jit.script(module)
+            case "frozen":
+                return torch.jit.freeze(_script_or_trace(module, example))
+            case _:
+                return _export(module, inputs, example, how)
 
-            return to_edge(program).exported_program()
-        return program
+
+def _trace(module: Any, example: Run) -> Any:
+    return torch.jit.trace(module, example, check_trace=False, strict=False)
+
+
+def _save_and_load(program: Any) -> Any:
+    """Saving drops the dtypes and shapes that tracing recorded."""
+    file = io.BytesIO()
+    torch.jit.save(program, file)
+    file.seek(0)
+    return torch.jit.load(file)
+
+
+def _script_or_trace(module: Any, example: Run) -> Any:
+    try:
+        return torch.jit.script(module)
+    except Exception:  # TorchScript has no common type for the Python that it cannot compile.
+        return _trace(module, example)
+
+
+def _export(module: Any, inputs: Sequence[Input], example: Run, how: str) -> Any:
+    dynamic = torch.export.ShapesCollection()
+    for each, tensor in zip(inputs, example, strict=True):
+        dynamic[tensor] = dict.fromkeys(sorted(each.flexible), torch.export.Dim.DYNAMIC)
+    program = torch.export.export(module, example, dynamic_shapes=dynamic)
+    program = program.run_decompositions(None if how == "decomposed" else {})
+    if how == "executorch":
+        from executorch.exir import to_edge
+
+        return to_edge(program).exported_program()
+    return program
 
 
 def is_exported(program: Any) -> bool:

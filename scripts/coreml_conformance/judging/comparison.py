@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from coreml_conformance.cases import Cell
+from coreml_conformance.cells import Cell
 from coreml_conformance.judgement import Judgement, Kind
 from coreml_conformance.judging.capture import Model, outputs
 from coreml_conformance.judging.inputs import Run
@@ -62,6 +62,8 @@ def compare(
             return _wrong("shape", f"{label}shape {ours.shape}, torch gives {torchs.shape}")
     for i, (label, ours, torchs) in enumerate(triples):
         allowed = tolerance.allowed(torchs) + (slack[i] if slack else 0)
+        if cell.has_fp16_outputs and torchs.dtype.kind == "f":
+            allowed = np.maximum(allowed, _fp16_rounding(torchs))
         if problem := value_difference(ours, torchs, allowed, "torch"):
             return _wrong("values", label + problem)
     for label, ours, torchs in triples:
@@ -70,6 +72,13 @@ def compare(
         if has_dtype and (ours.dtype.kind == "f") != (torchs.dtype.kind == "f"):
             return _wrong("dtype", f"{label}dtype {ours.dtype}, torch gives {torchs.dtype}")
     return Judgement(Kind.RIGHT)
+
+
+def _fp16_rounding(expected: Array) -> Array:
+    """How far an output of type fp16 must be off. This excuses no overflow to infinity."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        error = np.abs(expected.astype(np.float16).astype(np.float64) - expected)
+    return np.where(np.isfinite(error), error, 0)
 
 
 def value_difference(actual: Array, expected: Array, allowed: Array, source: str) -> str:

@@ -1,5 +1,6 @@
 """The Core ML side: convert a capture, and predict with the result."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import torch
 from coremltools.converters.mil.converter import _reset_conversion_state
 
 import coreml_reference
-from coreml_conformance.cases import Cell
+from coreml_conformance.cells import Cell
 from coreml_conformance.judging.capture import is_exported
 from coreml_conformance.judging.inputs import Input, Run
 from coreml_reference.arrays import Array
@@ -18,21 +19,15 @@ Features = dict[str, Array]
 PACKAGE, NETWORK = "model.mlpackage", "model.mlmodel"
 
 
-def convert(
-    program: Any,
-    inputs: Sequence[Input],
-    cell: Cell,
-    target: Any = None,
-    folder: Path | None = None,
-) -> Any:
-    """The MLModel, saved in `folder` if given. A neuralnetwork has no choice of `target`."""
+def convert(program: Any, inputs: Sequence[Input], cell: Cell, folder: Path | None = None) -> Any:
+    """Return the MLModel, and save it in `folder` if one is given."""
     # A conversion that failed leaves counters behind, from which names are made.
     _reset_conversion_state()
     options: dict[str, Any] = {}
     if cell.convert_to == "mlprogram":
         options = {
             "compute_precision": ct.precision["FLOAT" + cell.precision.removeprefix("fp")],
-            "minimum_deployment_target": target,
+            "minimum_deployment_target": cell.target and ct.target[cell.target],
             "package_dir": folder and str(folder / PACKAGE),
         }
     names = [f"input_{i}" for i in range(len(inputs))]
@@ -54,12 +49,16 @@ def saved_model(folder: Path) -> Path:
     return folder / PACKAGE if (folder / PACKAGE).exists() else folder / NETWORK
 
 
-def predictor(mlmodel: Any, folder: Path) -> Callable[[Features], Features]:
-    """MLModel's own `predict` on macOS and under the pytest plugin, else the reference's."""
-    predict: Callable[[Features], Features] = mlmodel.predict
-    if ct.models.model._MLModelProxy is None:
-        predict = coreml_reference.load(saved_model(folder)).predict
-    return predict
+def predictor(mlmodel: Any) -> Callable[[Features], Features]:
+    """Return MLModel's own `predict` on macOS and under the pytest plugin, else the reference's."""
+    if ct.models.model._MLModelProxy is not None:
+        predict: Callable[[Features], Features] = mlmodel.predict
+        return predict
+    if mlmodel.package_path:
+        return coreml_reference.load(mlmodel.package_path).predict
+    with tempfile.TemporaryDirectory() as folder:
+        mlmodel.save(str(Path(folder, NETWORK)))
+        return coreml_reference.load(Path(folder, NETWORK)).predict
 
 
 def feed(mlmodel: Any, run: Run) -> Features:

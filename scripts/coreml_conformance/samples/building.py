@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import torch
 
-from coreml_conformance.cases import DTYPES, Cell, NeighbourCase, Sample, SampleCase
+from coreml_conformance.cases import DTYPES, NeighbourCase, Sample, SampleCase
+from coreml_conformance.cells import Cell
 from coreml_conformance.judging import Tolerance
 from coreml_conformance.samples import catalogue, plausibility, variations
 from coreml_conformance.samples.calls import Call

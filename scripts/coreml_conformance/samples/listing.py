@@ -11,7 +11,8 @@ from typing import Any
 
 import torch
 
-from coreml_conformance.cases import CELLS, DTYPES, PLAIN, Cell, Sample, SampleCase
+from coreml_conformance.cases import DTYPES, PLAIN, Sample, SampleCase
+from coreml_conformance.cells import BACKENDS, Cell, draw_cell
 from coreml_conformance.samples import building, catalogue, plausibility, variations
 from coreml_conformance.samples.calls import Call, leaves_of
 from coreml_conformance.samples.operands import Operand
@@ -26,10 +27,10 @@ MOST_MISSES = 6
 SURVEYED_SAMPLES = 100
 
 
-def nth_cell(number: int) -> Cell:
-    """The backends in turn, mostly traced."""
-    traced, exported = CELLS[:3], CELLS[3:]
-    return (exported if number % CASES_PER_EXPORT == 3 else traced)[number % 3]
+def nth_cell(number: int, *seed: object) -> Cell:
+    """Take the backends in turn, and export seldom. The seed draws `saved` and the target."""
+    capture = "export" if number % CASES_PER_EXPORT == 3 else "trace"
+    return draw_cell(Cell(capture, list(BACKENDS)[number % len(BACKENDS)]), number, *seed)
 
 
 def survey_cases(op: str) -> list[SampleCase]:
@@ -56,7 +57,7 @@ def _survey(op: str, dtype: str) -> list[SampleCase]:
                 reaches = _traced_kinds(snippet) | _modes(snippet.calls[0])
                 if not outlines or reaches - reached:
                     reached |= reaches
-                    cases.append(case)
+                    cases.append(replace(case, cell=draw_cell(case.cell, str(case))))
                 outlines.add(outline)
     return cases
 
@@ -79,7 +80,7 @@ def op_cases(
     spread = Spread()
     misses: Counter[Hashable] = Counter()
     put_off = []
-    cells = map(nth_cell, itertools.count(len(op) % 3 * CASES_PER_EXPORT))
+    cells = (nth_cell(n, op, seed) for n in itertools.count(len(op) % 3 * CASES_PER_EXPORT))
     for candidate in spread.order(features):
         # What applies to no sample stays novel, and would be tried on all of them at once.
         way = candidate.sample.variation, candidate.dtype, candidate.flexible

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import torch
 
-from coreml_conformance.cases import DTYPES, PLAIN, Cell, NeighbourCase, Sample
+from coreml_conformance.cases import DTYPES, PLAIN, NeighbourCase, Sample
+from coreml_conformance.cells import Cell
 from coreml_conformance.samples import building, listing
 from coreml_conformance.samples.plausibility import NoModel
 from coreml_conformance.samples.snippets import Snippet
@@ -61,7 +62,8 @@ def neighbour_cases(
             changed = Side(op, (PLAIN,), CHANGED_CALLS, number // 7)
             other = Side(pairing.other, pairing.meeting, OTHER_CALLS, turn)
             sides = (changed, other) if pairing.changed_feeds else (other, changed)
-            if case := _fitting(*sides, pairing.dtype, listing.nth_cell(number // 2 + turn)):
+            cell = listing.nth_cell(number // 2 + turn, op, pairing.other, seed)
+            if case := _fitting(*sides, pairing.dtype, cell):
                 yield case
 
 

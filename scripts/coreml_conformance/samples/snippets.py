@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import hashlib
+import linecache
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -87,7 +89,8 @@ class Snippet:
             return self.model()(*_run(self.inputs))
 
     def model(self) -> Any:
-        namespace = {"torch": torch, "HELD": [operand.value.clone() for operand in self.held]}
+        held = [operand.value.clone() for operand in self.held]
+        namespace: dict[str, Any] = {"__name__": __name__, "torch": torch, "HELD": held}
         exec(_compiled(self.class_source([f"HELD[{i}]" for i in range(len(self.held))])), namespace)
         return namespace["Model"]()
 
@@ -141,7 +144,10 @@ class Snippet:
 
 @functools.lru_cache(maxsize=256)
 def _compiled(source: str) -> CodeType:
-    return compile(source, "<model>", "exec")
+    # torch.jit.script reads a model's source, and looks for it in linecache.
+    name = f"<model {hashlib.sha256(source.encode()).hexdigest()[:16]}>"
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    return compile(source, name, "exec")
 
 
 def _as_input(operand: Operand) -> Operand:

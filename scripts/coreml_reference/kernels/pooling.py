@@ -1,15 +1,16 @@
 """Pooling as Core ML computes it, which is not always as torch does."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from coreml_reference import risks
+from coreml_reference import limits, risks
 from coreml_reference.arrays import Array, Pads
 from coreml_reference.kernels.padding import pad_constant
 from coreml_reference.kernels.shapes import require
-from coreml_reference.kernels.windows import check_geometry, window_counts, windows
+from coreml_reference.kernels.windows import check_geometry, window_counts
 
 Kind = Literal["max", "average", "l2"]
 
@@ -48,23 +49,41 @@ def pool(
     exclude_padding: bool = False,
 ) -> Array:
     """Pool the last axes. Padding never wins a max; an average counts ceil_mode's as any other."""
-    axes = tuple(range(-len(kernel), 0))
     check_geometry(len(kernel), kernel, strides)
-    window_counts(x.shape[-len(kernel) :], kernel, strides, pads)
+    sizes = x.shape[-len(kernel) :]
+    counts = window_counts(sizes, kernel, strides, pads)
     risks.AVG_POOL_7_4_3.note(
         kind == "average"
         and not exclude_padding
         and (*kernel, *strides, *(before for before, _ in pads)) == (7, 7, 4, 4, 3, 3)
     )
 
-    def padded_windows(values: Array, fill: float = 0.0) -> Array:
-        return windows(pad_constant(values, pads, fill), kernel, strides)
+    def reduce(values: Array, ufunc: np.ufunc = np.add, identity: float = 0.0) -> Array:
+        for axis in range(-len(kernel), 0):
+            limits.check_size([values.size // max(sizes[axis], 1), counts[axis]])
+            starts = np.arange(counts[axis]) * strides[axis] - pads[axis][0]
+            values = _reduce_windows(values, axis, starts, kernel[axis], ufunc, identity)
+        return values
 
+    limits.check_size([*x.shape[: -len(kernel)], *counts])
     if kind == "max":
-        return np.asarray(padded_windows(x, -np.inf).max(axes))
+        return reduce(x, np.maximum, -np.inf)
     if kind == "l2":
-        return np.asarray(np.sqrt(padded_windows(x * x).sum(axes)))
-    if exclude_padding:
-        counts = padded_windows(np.ones(x.shape[-len(kernel) :], x.dtype)).sum(axes)
-        return np.asarray(padded_windows(x).sum(axes) / counts)
-    return np.asarray(padded_windows(x).mean(axes))
+        return np.asarray(np.sqrt(reduce(x * x)))
+    divisor = reduce(np.ones(sizes, x.dtype)) if exclude_padding else math.prod(kernel)
+    return np.asarray(reduce(x) / divisor)
+
+
+def _reduce_windows(
+    x: Array, axis: int, starts: Array, length: int, ufunc: np.ufunc, identity: float
+) -> Array:
+    """Reduce the part of each window that lies inside `x`, so that no padding is ever made.
+
+    A window may be far larger than its input: EfficientNet pools a 7 by 7 image by 1280.
+    """
+    x = np.moveaxis(x, axis, -1)
+    bounds = np.stack([starts, starts + length], axis=1).clip(0, x.shape[-1])
+    # reduceat reduces from each index to the next, and no index may lie past the last element.
+    reduced = ufunc.reduceat(pad_constant(x, [(0, 1)], identity), bounds.ravel(), axis=-1)[..., ::2]
+    is_empty = bounds[:, 0] == bounds[:, 1]
+    return np.moveaxis(np.where(is_empty, identity, reduced), -1, axis)

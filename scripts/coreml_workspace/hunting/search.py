@@ -82,13 +82,13 @@ class Search:
 
 
 def _overview(ops: list[str], judgements: dict[str, Judgement]) -> dict[str, dict[str, str]]:
-    """For each op, the worst that was seen in each cell that it ran in."""
+    """For each op, the worst that was seen with each capture and backend, at any target."""
     seen: dict[str, dict[str, set[str]]] = {op: {} for op in ops}
     for case_id, judgement in judgements.items():
         case = coreml_conformance.parse(case_id)
         assert isinstance(case, SampleCase)
         is_limit = judgement.kind.is_fault and not causes.is_alarm(judgement)
-        kinds = seen[case.sample.op].setdefault(str(case.cell), set())
+        kinds = seen[case.sample.op].setdefault(str(case.cell.at(None)), set())
         kinds.add("limit" if is_limit else judgement.kind)
     return {
         op: {

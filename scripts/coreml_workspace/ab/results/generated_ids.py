@@ -5,7 +5,6 @@ from coreml_workspace.ab.results import ids
 from coreml_workspace.ab.results.cases import Cell
 
 _GROUPS = {SampleCase: ids.SAMPLES, NeighbourCase: ids.NEIGHBOURS, ModelCase: ids.MODEL}
-_FRONTENDS = {"export": "torchexport", "decomposed": "torchexport", "executorch": "executorch"}
 
 
 def id_of(case: Case) -> str:
@@ -14,4 +13,4 @@ def id_of(case: Case) -> str:
 
 def cell_of(case: Case) -> Cell:
     cell = case.cell
-    return Cell(cell.convert_to, cell.precision, _FRONTENDS.get(cell.frontend, "torchscript"))
+    return Cell(cell.convert_to, cell.precision, cell.frontend)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+import coreml_conformance
 from coreml_reference.testing.sampling import covering, parameter_values
 from coreml_workspace.ab.results import ids
 from coreml_workspace.ab.results.cases import Cell
@@ -150,6 +151,8 @@ def _repeatable(value: object) -> object:
 
 def _cell(item: pytest.Item) -> Cell:
     parameters: dict[str, Any] = item.callspec.params if hasattr(item, "callspec") else {}
+    if isinstance(cell := parameters.get("cell"), coreml_conformance.Cell):
+        return Cell(cell.convert_to, cell.precision, cell.frontend)
     backend = parameters.get("backend")
     if isinstance(backend, tuple):
         name, precision = (*backend, None)[:2]
