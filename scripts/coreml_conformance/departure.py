@@ -10,9 +10,10 @@ import numpy as np
 import coreml_reference
 from coreml_conformance.errors import ConformanceError
 from coreml_conformance.judging import kept
-from coreml_conformance.judging.comparison import DEFAULT_TOLERANCES, Tolerance, value_difference
+from coreml_conformance.judging.comparison import value_difference
 from coreml_conformance.judging.conversion import saved_model
 from coreml_reference.arrays import Intermediate
+from coreml_reference.tolerances import SINGLE_OP, Tolerance
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def first_departure(main: Path, patched: Path) -> Departure | None:
     retyped = None
     for theirs, ours in runs:
         is_fp16 = any(step.value.dtype == np.float16 for step in [*theirs, *ours])
-        tolerance = DEFAULT_TOLERANCES["fp16" if is_fp16 else "fp32"]
+        tolerance = SINGLE_OP["fp16" if is_fp16 else "fp32"]
         unmatched: list[str] = []
         for before, after in _counterparts(theirs, ours):
             if before is None:

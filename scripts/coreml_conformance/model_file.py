@@ -16,9 +16,8 @@ from coreml_conformance.errors import ConformanceError, one_line
 from coreml_conformance.judging import Tolerance, capture
 from coreml_conformance.judging.inputs import inputs_of, runs_of
 from coreml_conformance.seeding import seeded
+from coreml_reference.tolerances import WHOLE_MODEL
 
-# Shares of an output's largest magnitude. Errors add up over a model's layers.
-TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2}
 _MODULE = "_coreml_conformance_model"
 
 
@@ -26,11 +25,8 @@ _MODULE = "_coreml_conformance_model"
 class ModelFile:
     model: capture.Model
     inputs: Any
-    tolerances: dict[str, float]
+    tolerances: dict[str, Tolerance]
     target: str | None
-
-    def tolerance(self, precision: str) -> Tolerance:
-        return Tolerance(of_largest=self.tolerances[precision])
 
 
 def load(path: str | Path) -> ModelFile:
@@ -84,15 +80,16 @@ def _checked(names: dict[str, Any]) -> ModelFile:
             raise ConformanceError(
                 f"{one_line(error)}: make `model(*inputs)` work in eager torch first"
             ) from error
-    tolerances = names.get("tolerances", {})
-    if not isinstance(tolerances, dict) or not all(
-        key in TOLERANCES and isinstance(share, int | float) and 0 <= share < 1
-        for key, share in tolerances.items()
+    shares = names.get("tolerances", {})
+    if not isinstance(shares, dict) or not all(
+        key in WHOLE_MODEL and isinstance(share, int | float) and 0 <= share < 1
+        for key, share in shares.items()
     ):
-        raise ConformanceError(f"set `tolerances` to shares below 1, as in {TOLERANCES}")
+        raise ConformanceError("set `tolerances` to shares below 1, as in {'fp16': 0.05}")
     target = names.get("minimum_deployment_target")
     if target is not None and not (isinstance(target, ct.target) and target.name in TARGETS):
         raise ConformanceError(
             f"set `minimum_deployment_target` to one of ct.target.{', '.join(TARGETS)}"
         )
-    return ModelFile(model, inputs, TOLERANCES | tolerances, target and target.name)
+    tolerances = {key: Tolerance(of_largest=share) for key, share in shares.items()}
+    return ModelFile(model, inputs, WHOLE_MODEL | tolerances, target and target.name)

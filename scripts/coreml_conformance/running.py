@@ -24,7 +24,7 @@ def run(
             file.model,
             file.inputs,
             case.cell.at(file.target or case.cell.target),
-            tolerance=file.tolerance(case.cell.precision),
+            tolerance=file.tolerances[case.cell.precision],
             keep=keep,
             debug=debug,
         )

@@ -25,6 +25,7 @@ from hypothesis import strategies as st
 from coreml_conformance import Cell, judging
 from coreml_conformance import cells as known
 from coreml_conformance.judging import capture, conversion
+from coreml_reference.tolerances import CHOSEN_DATA, Tolerance
 
 # Upstream's environment variables choose the backends, here as in its own tests.
 BACKENDS = [
@@ -34,8 +35,6 @@ BACKENDS = [
 targets = st.sampled_from(
     [None, *(ct.target[name] for name in known.TARGETS[1:] if hasattr(ct.target, name))]
 )
-# For results that involve arithmetic, relative to the largest expected magnitude.
-TOLERANCE = {"fp16": 4e-3, "fp32": 1e-5}
 
 
 @dataclass(frozen=True)
@@ -192,7 +191,7 @@ def check(case, cell):
 
     A wrong prediction raises NotRight. Any other exception is an error that a user would see.
     """
-    tolerance = judging.Tolerance(of_largest=0 if case.exact else TOLERANCE[cell.precision])
+    tolerance = Tolerance() if case.exact else CHOSEN_DATA[cell.precision]
     judged = judging.Check(case.model, case.judged_inputs, case.placed(cell), tolerance)
     mlmodel = convert(case, cell)
     judged.assert_matches(mlmodel, judged.run_eagerly())

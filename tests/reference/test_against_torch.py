@@ -7,8 +7,11 @@ import torch.nn.functional as F
 from torch import nn
 
 from converted_models import BACKENDS, Outputs, convert, relative_errors
+from coreml_reference.tolerances import CHOSEN_DATA
 
-TOLERANCE = {"fp16": 4e-3, "fp32": 1e-5, "neuralnetwork": 1e-5}
+TOLERANCE = {
+    name: CHOSEN_DATA["fp16" if name == "fp16" else "fp32"].of_largest for name in BACKENDS
+}
 IMAGE, VOLUME, SEQUENCE = (2, 4, 6, 8), (1, 4, 4, 5, 6), (5, 2, 4)
 
 

@@ -18,12 +18,11 @@ from coreml_conformance.samples.calls import Call
 from coreml_conformance.samples.operands import LONGEST_LITERAL, Operand
 from coreml_conformance.samples.plausibility import NoModel
 from coreml_conformance.samples.snippets import Snippet
-from coreml_reference.testing.tolerance import RELATIVE_ERROR, magnitude
+from coreml_reference.tolerances import UPSTREAM_FP32_ATOL, upstream_fp16_atol
 
 # In traced conversions. It is counted, not timed, so that the result is the same everywhere.
 BUDGET = 18
 EXPORT_COST = 4
-UPSTREAM_ATOL = 1e-4
 
 
 def shrink(case_id: str) -> Example | None:
@@ -130,9 +129,9 @@ class _Search:
 
 def _as_upstream_sees(tolerance: Tolerance, case: SampleCase, snippet: Snippet) -> Tolerance:
     """Widened by what `run_compare_torch` allows under the plugin, so that the test fails."""
-    allowed = UPSTREAM_ATOL
+    allowed = UPSTREAM_FP32_ATOL
     if case.cell.precision == "fp16":
-        allowed = RELATIVE_ERROR * max(magnitude(as_array(each)) for each in snippet.tensors())
+        allowed = upstream_fp16_atol(*map(as_array, snippet.tensors()))
     return replace(tolerance, absolute=tolerance.absolute + allowed)
 
 

@@ -9,9 +9,9 @@ from coreml_conformance.cases import SampleCase
 from coreml_conformance.cells import Cell
 from coreml_conformance.judgement import Judgement
 from coreml_conformance.judging import Input, Tolerance
-from coreml_conformance.judging.comparison import DEFAULT_TOLERANCES
 from coreml_conformance.judging.inputs import inputs_of
 from coreml_conformance.samples.snippets import Snippet
+from coreml_reference.tolerances import SINGLE_OP
 
 _SCRIPT = """\
 # {judgement}
@@ -52,7 +52,7 @@ if frontend == TorchFrontend.TORCHSCRIPT:
 def script(snippet: Snippet, cell: Cell, tolerance: Tolerance, judgement: Judgement) -> str:
     """It exits with 1 while the fault lasts, and is also a file for `test --model`."""
     runs = [f"({', '.join(run)}{',' * (len(run) == 1)})" for run in snippet.input_sources()]
-    is_default = tolerance == DEFAULT_TOLERANCES[cell.precision]
+    is_default = tolerance == SINGLE_OP[cell.precision]
     return _SCRIPT.format(
         judgement=judgement,
         imports="judge" if is_default else "Tolerance, judge",

@@ -1,7 +1,6 @@
 """Compare predictions with torch's results: shape, values and kind of dtype."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,34 +10,7 @@ from coreml_conformance.judgement import Judgement, Kind
 from coreml_conformance.judging.capture import Model, outputs
 from coreml_conformance.judging.inputs import Run
 from coreml_reference.arrays import Array
-
-PROBES = 8
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """How far a float may be off: the sum of these. Ints and bools must be equal."""
-
-    absolute: float = 0.0
-    relative: float = 0.0
-    # A share of the largest finite magnitude in the expected output.
-    of_largest: float = 0.0
-    # Whatever torch's own result, of any dtype, moves by when the inputs move by this share.
-    rounding: float = 0.0
-
-    def allowed(self, expected: Array) -> Array:
-        if expected.dtype.kind != "f":
-            return np.zeros(expected.shape)
-        sizes: Array = np.where(np.isfinite(expected), np.abs(expected), 0).astype(np.float64)
-        return self.relative * sizes + (
-            self.absolute + self.of_largest * float(sizes.max(initial=0))
-        )
-
-
-DEFAULT_TOLERANCES = {
-    "fp32": Tolerance(absolute=1e-5, relative=1e-4, of_largest=1e-5),
-    "fp16": Tolerance(absolute=2e-3, relative=4e-3, of_largest=4e-3, rounding=2.0**-10),
-}
+from coreml_reference.tolerances import Perturbation, Tolerance, fp16_cast_error
 
 
 def as_array(tensor: torch.Tensor) -> Array:
@@ -63,7 +35,7 @@ def compare(
     for i, (label, ours, torchs) in enumerate(triples):
         allowed = tolerance.allowed(torchs) + (slack[i] if slack else 0)
         if cell.has_fp16_outputs and torchs.dtype.kind == "f":
-            allowed = np.maximum(allowed, _fp16_rounding(torchs))
+            allowed = np.maximum(allowed, fp16_cast_error(torchs))
         if problem := value_difference(ours, torchs, allowed, "torch"):
             return _wrong("values", label + problem)
     for label, ours, torchs in triples:
@@ -72,13 +44,6 @@ def compare(
         if has_dtype and (ours.dtype.kind == "f") != (torchs.dtype.kind == "f"):
             return _wrong("dtype", f"{label}dtype {ours.dtype}, torch gives {torchs.dtype}")
     return Judgement(Kind.RIGHT)
-
-
-def _fp16_rounding(expected: Array) -> Array:
-    """How far an output of type fp16 must be off. This excuses no overflow to infinity."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        error = np.abs(expected.astype(np.float16).astype(np.float64) - expected)
-    return np.where(np.isfinite(error), error, 0)
 
 
 def value_difference(actual: Array, expected: Array, allowed: Array, source: str) -> str:
@@ -95,29 +60,16 @@ def value_difference(actual: Array, expected: Array, allowed: Array, source: str
     )
 
 
-def rounding_slack(model: Model, run: Run, expected: Sequence[Array], share: float) -> list[Array]:
-    """What rounding explains: a quotient near a whole number, a difference of near equals."""
-    generator = torch.Generator().manual_seed(0)
-
-    def nudged(tensor: torch.Tensor) -> torch.Tensor:
-        if not tensor.is_floating_point():
-            return tensor
-        signs = torch.randint(2, tensor.shape, generator=generator) * 2 - 1
-        return tensor * (1 + share * signs).to(tensor.dtype)
-
-    slack = [np.zeros(array.shape) for array in expected]
-    for _ in range(PROBES):
-        try:
-            moved = map(as_array, outputs(model, tuple(map(nudged, run))))
-        except Exception:  # the nudge left the model's domain, which explains nothing
-            continue
-        for most, before, after in zip(slack, expected, moved, strict=False):
-            if before.shape == after.shape:
-                with np.errstate(invalid="ignore"):
-                    move = np.abs(after.astype(np.float64) - before)
-                # Doubled, because the model's own ops round too.
-                np.maximum(most, 2 * np.where(np.isfinite(move), move, 0), out=most)
-    return slack
+def perturbed_outputs(model: Model, run: Run, factors: Perturbation) -> list[Array]:
+    """Run the model eagerly on slightly different floats, for `rounding_slack`."""
+    perturbed = tuple(
+        x * torch.from_numpy(factors(x.shape)).to(x.dtype) if x.is_floating_point() else x
+        for x in run
+    )
+    try:
+        return list(map(as_array, outputs(model, perturbed)))
+    except Exception:  # The inputs have left the model's domain, which explains nothing.
+        return []
 
 
 def _wrong(aspect: str, message: str) -> Judgement:

@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,10 @@ from coreml_conformance.errors import one_line
 from coreml_conformance.judgement import Judgement, Kind, NotRight
 from coreml_conformance.judging import blame, capture, comparison, conversion, kept
 from coreml_conformance.judging.capture import Model
-from coreml_conformance.judging.comparison import DEFAULT_TOLERANCES, Tolerance
 from coreml_conformance.judging.inputs import Input, inputs_of, runs_of
 from coreml_reference import ReferenceFault, UnsupportedOp
 from coreml_reference.arrays import Array
+from coreml_reference.tolerances import SINGLE_OP, Tolerance, rounding_slack
 
 
 def judge(
@@ -59,7 +60,7 @@ class Check:
         keep: Path | None = None,
     ) -> None:
         self.model, self.inputs, self.cell = capture.as_module(model), inputs, cell
-        self.tolerance = tolerance or DEFAULT_TOLERANCES[cell.precision]
+        self.tolerance = tolerance or SINGLE_OP[cell.precision]
         self.keep = keep
         self.runs = runs_of(inputs)
 
@@ -87,7 +88,8 @@ class Check:
         run = self.runs[number]
         judgement = comparison.compare(actual, expected, self.cell, self.tolerance)
         if judgement.aspect == "values" and self.tolerance.rounding:
-            slack = comparison.rounding_slack(self.model, run, expected, self.tolerance.rounding)
+            rerun = partial(comparison.perturbed_outputs, self.model, run)
+            slack = rounding_slack(rerun, expected, self.tolerance.rounding)
             judgement = comparison.compare(actual, expected, self.cell, self.tolerance, slack)
         if judgement.kind == Kind.RIGHT:
             return

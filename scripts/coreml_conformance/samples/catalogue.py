@@ -11,12 +11,12 @@ from typing import Any
 import torch
 
 from coreml_conformance.errors import ConformanceError
-from coreml_conformance.judging.comparison import DEFAULT_TOLERANCES, Tolerance
 from coreml_conformance.samples import signatures
 from coreml_conformance.samples.calls import Call
 from coreml_conformance.samples.op_db import op_infos
 from coreml_conformance.samples.operands import Operand, exact_in_fp16
 from coreml_conformance.seeding import seeded
+from coreml_reference.tolerances import SINGLE_OP, Tolerance
 
 # Gradients, shapes, GPU kernels, sparse and complex casts, and ops that leave memory uninitialised
 # or change their argument in place.
@@ -83,7 +83,7 @@ def sample_call(key: str, dtype: str, number: int) -> Call:
 def tolerance(key: str, precision: str) -> Tolerance:
     """The default, widened by what torch's own tests allow this op on a CPU."""
     dtype = torch.float16 if precision == "fp16" else torch.float32
-    default = DEFAULT_TOLERANCES[precision]
+    default = SINGLE_OP[precision]
     absolute, relative = default.absolute, default.relative
     for entry in _infos()[key].decorators:
         # Other classes test gradients, or a compiler.

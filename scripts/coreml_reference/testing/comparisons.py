@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pytest
 
+from coreml_reference.testing.fp16_check import check_tightly
 from coreml_reference.testing.observation import Observation, Prediction
-from coreml_reference.testing.tolerance import check_tightly
 
 _HELPERS = {
     np: ("allclose",),

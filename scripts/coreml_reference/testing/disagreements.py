@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from coreml_reference import ModelRefused
-from coreml_reference.testing.tolerance import fp16_tolerance
+from coreml_reference.tolerances import upstream_fp16_atol
 
 
 def over_refusal(ours: Any, error: RuntimeError) -> list[str]:
@@ -41,6 +41,7 @@ def _difference(theirs: Any, mine: Any) -> str | None:
             f"Core ML gives {theirs.dtype}{list(theirs.shape)}, "
             f"the reference {mine.dtype}{list(mine.shape)}"
         )
-    if np.isclose(mine, theirs, 0, fp16_tolerance(theirs, 0.0), equal_nan=True).all():
+    allowed = upstream_fp16_atol(theirs) if theirs.dtype.kind == "f" else 0.0
+    if np.isclose(mine, theirs, 0, allowed, equal_nan=True).all():
         return None
     return f"the values differ by up to {np.abs(np.subtract(theirs, mine, dtype=float)).max():.3g}"
