@@ -1,8 +1,7 @@
 """What the judge says about one model in one cell."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Self
 
 
 class Kind(StrEnum):
@@ -35,18 +34,19 @@ class Judgement:
     # For a fault: the translation function that raised, else all that the model uses, with
     # the op in brackets where its name differs. For MISSING: the op that has none.
     suspects: tuple[str, ...] = ()
+    # For REFUSED by the reference runtime: the name of the broken rule.
+    rule: str = ""
+    # For RAISES: Core ML needs a constant there, or has the op only at a later target.
+    is_limit: bool = False
+
+    @property
+    def is_reportable(self) -> bool:
+        """A hunt reports a fault unless it is a limit of Core ML."""
+        return self.kind.is_fault and not self.is_limit
 
     def __str__(self) -> str:
         text = f"{self.kind}: {self.message}" if self.message else str(self.kind)
         return f"{text} ({self.where})" if self.where else text
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"kind": self.kind.value, "suspects": list(self.suspects)}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Self:
-        typed: dict[str, Any] = {"kind": Kind(data["kind"]), "suspects": tuple(data["suspects"])}
-        return cls(**data | typed)
 
 
 class NotRight(AssertionError):

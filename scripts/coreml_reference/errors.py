@@ -8,7 +8,12 @@ from typing import NoReturn
 
 
 class ModelRefused(RuntimeError):
-    """Core ML would refuse this model or this input. Like Core ML's own errors, a RuntimeError."""
+    """Core ML would refuse this model or this input. Its own errors are RuntimeErrors too."""
+
+    def __init__(self, message: str, rule: str = "") -> None:
+        super().__init__(message)
+        # The name of the broken rule, as docs/reference-rules.md lists it.
+        self.rule = rule
 
 
 class UnsupportedOp(Exception):
@@ -46,7 +51,7 @@ def noting_unsupported(missing: set[str]) -> Iterator[None]:
 def raise_from_op(error: Exception, op: str, name: str) -> NoReturn:
     """Raise an error again, saying which op or layer it came from."""
     if isinstance(error, ModelRefused):
-        raise ModelRefused(f"{op} {name!r}: {error}") from error
+        raise ModelRefused(f"{op} {name!r}: {error}", error.rule) from error
     error.add_note(f"{op} {name!r}")
     raise error
 

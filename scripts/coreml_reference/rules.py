@@ -19,7 +19,8 @@ class Rule:
     source: str
 
     def broken(self, detail: str) -> ModelRefused:
-        return ModelRefused(f"{self.statement}: {detail} [{self.name}, {self.kind}: {self.source}]")
+        message = f"{self.statement}: {detail} [{self.name}, {self.kind}: {self.source}]"
+        return ModelRefused(message, self.name)
 
     def require(self, holds: object, detail: str) -> None:
         if not holds:

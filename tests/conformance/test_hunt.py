@@ -15,11 +15,12 @@ from coremltools.converters.mil.mil.types.symbolic import any_symbolic
 
 from coreml_conformance import Judgement, Kind, model_file, parse
 from coreml_conformance.hunting import findings
-from coreml_conformance.hunting.alarms import is_worth_hunting
 from coreml_conformance.hunting.depths import hunt_cases
 from coreml_conformance.hunting.findings import Example
 from coreml_conformance.hunting.shrinking import shrink
+from coreml_conformance.hunting.skips import ELEMENTWISE_ON_MASKS, SKIPS, skip_reason
 from coreml_conformance.running import run
+from coreml_conformance.samples import catalogue
 from coreml_reference.testing import upstream
 from coreml_reference.testing.observation import Observation
 
@@ -44,7 +45,7 @@ def exit_status(script, tmp_path):
 def test_a_hunt_shrinks_a_planted_fault_to_one_finding(translate, tmp_path, monkeypatch):
     translate("neg", lambda x: mb.abs(x=x))
     cases = [case for case in hunt_cases("neg") if case.cell.frontend == "torchscript"]
-    results = {str(case): run(case) for case in cases}
+    results = {case: run(case) for case in cases}
     examples = {case: shrink(case) for case in findings.to_shrink(results)}
     report = json.loads(json.dumps(findings.report(results, examples)))
     [finding] = report["findings"]
@@ -73,7 +74,6 @@ def test_a_hunt_shrinks_a_planted_fault_to_one_finding(translate, tmp_path, monk
 def test_a_pasted_test_fails_until_the_fault_is_mended(translate, monkeypatch, case, build):
     translate("neg", build)
     example = shrink(case)
-    assert Example.from_json(json.loads(json.dumps(example.to_json()))) == example
     with pytest.MonkeyPatch.context() as patch:
         upstream.install(patch, "reference", Observation)
         names = upstream_names()
@@ -111,7 +111,7 @@ def test_a_finding_reproduces_its_capture_and_target(translate, monkeypatch, tmp
     monkeypatch.setattr(torch.jit, "trace", tracing)
     translate("neg", neg)
     example = shrink(f"neg:0/float/{shapes}/saved-fp16-iOS17")
-    assert example.case == f"neg:0/float/{shapes}/saved-fp32-iOS17"
+    assert str(example.case) == f"neg:0/float/{shapes}/saved-fp32-iOS17"
     assert exit_status(example.script, tmp_path) == 1
     assert model_file.load(tmp_path / "script.py").target == "iOS17"
     upstream.install(monkeypatch, "reference", Observation)
@@ -124,7 +124,7 @@ def test_a_finding_reproduces_its_capture_and_target(translate, monkeypatch, tmp
 
 def test_a_fault_that_fp16_would_blur_is_shown_in_fp32(translate):
     translate("neg", lambda x: mb.sub(x=0.1, y=x))
-    assert shrink("neg:0/float/fixed/trace-fp16").case == "neg:0/float/fixed/trace-fp32"
+    assert str(shrink("neg:0/float/fixed/trace-fp16").case) == "neg:0/float/fixed/trace-fp32"
 
 
 def test_a_fault_too_slight_for_upstreams_comparison_is_no_finding(translate):
@@ -150,26 +150,39 @@ def test_a_deeper_hunt_extends_a_shallower_one():
         ("roll:1/bool", True),
         ("nn.functional.conv1d:0/int32", False),
         ("fft.fft:1:infinities/float", False),
+        ("mode:0:infinities/float", True),
         ("clamp:0:infinities/float", True),
     ],
 )
 def test_what_is_worth_hunting(case, expected):
-    assert is_worth_hunting(parse(f"{case}/fixed/trace-fp32")) == expected
+    assert (skip_reason(parse(f"{case}/fixed/trace-fp32")) is None) == expected
+
+
+def test_every_skip_names_an_op():
+    assert {*SKIPS, *ELEMENTWISE_ON_MASKS} <= {op.key.partition("@")[0] for op in catalogue.ops()}
 
 
 def test_faults_are_grouped_by_cause_and_ranked():
     def wrong(*suspects):
         return Judgement(Kind.WRONG, "shape (2,), torch gives (1,)", "shape", suspects=suspects)
 
-    def raises(message):
-        return Judgement(Kind.RAISES, message, suspects=("roll",))
+    def raises(message, where, is_limit=False):
+        return Judgement(Kind.RAISES, message, where=where, suspects=("roll",), is_limit=is_limit)
 
     judged = {
         "prod:0/float": Judgement(Kind.MISSING, "no translation for prod", suspects=("prod",)),
-        "roll:0/float": raises("ValueError: node 3 (roll) got 2 input(s), expected [3]"),
-        "roll:1/float": raises("ValueError: node 17 (roll) got 1 input(s), expected [3]"),
-        "roll:2/bool": raises('ValueError: Op "gather_0" (op_type: gather) takes no bool'),
-        "roll:3/float": raises("ValueError: Input shifts must be const at compile time"),
+        "roll:0/float": raises(
+            "ValueError: node 3 (roll) got 2 input(s), expected [3]", "ops.py:9"
+        ),
+        "roll:1/float": raises(
+            "ValueError: node 17 (roll) got 1 input(s), expected [3]", "ops.py:9"
+        ),
+        "roll:2/bool": raises(
+            'ValueError: Op "gather_0" (op_type: gather) takes no bool', "input_type.py:135"
+        ),
+        "roll:3/float": raises(
+            "ValueError: Input shifts must be const at compile time", "input_type.py:129", True
+        ),
         "masked.argmax:0/float": wrong("argmax", "where"),
         "argmin:0/float": wrong("argmax(argmin)"),
         "argmax:0/int32": wrong("argmax"),
@@ -177,7 +190,7 @@ def test_faults_are_grouped_by_cause_and_ranked():
         "abs:0/float": Judgement(Kind.RIGHT),
         "abs:1/float": Judgement(Kind.UNCAPTURED, "torch cannot"),
     }
-    results = {f"{case}/fixed/trace-fp32": judgement for case, judgement in judged.items()}
+    results = {parse(f"{case}/fixed/trace-fp32"): judgement for case, judgement in judged.items()}
     examples = {c: Example(c, results[c], "", "", "", "") for c in findings.to_shrink(results)}
     found = findings.report(results, examples)["findings"]
     assert [(f["op"], f["kind"], len(f["cases"]), f["other_ops"]) for f in found] == [

@@ -1,6 +1,5 @@
 """Each kind of judgement, on faults planted in the converter."""
 
-import json
 import subprocess
 import sys
 
@@ -15,6 +14,8 @@ from coreml_conformance import CELLS, ConformanceError, Judgement, Kind, NotRigh
 from coreml_conformance.cells import TARGETS
 from coreml_conformance.judging import Tolerance, capture, judge, kept
 from coreml_conformance.judging.inputs import inputs_of
+from coreml_reference.testing import upstream
+from coreml_reference.testing.observation import Observation
 
 X = torch.arange(-3.0, 3.0).reshape(2, 3) + 0.25
 WIDER = torch.arange(10.0).reshape(2, 5)
@@ -110,9 +111,38 @@ def test_raises_says_where(translate):
     judgement = judge(torch.neg, X, "trace-fp32")
     assert (judgement.kind, judgement.message[:11]) == (Kind.RAISES, "ValueError:")
     assert judgement.where.startswith("coremltools/converters/mil/mil/input_type.py:")
-    assert Judgement.from_json(json.loads(json.dumps(judgement.to_json()))) == judgement
     with pytest.raises(ValueError, match="sqrt"):
         judge(torch.neg, X, "trace-fp32", debug=True)
+
+
+def misleading(x):
+    words = "PyTorch convert function for op 'x' not implemented: must be const at compile time"
+    raise ValueError(words)
+
+
+@pytest.mark.parametrize(
+    ("build", "is_limit"),
+    [
+        (lambda x: mb.softmax(x=x, axis=mb.reduce_argmax(x=mb.reshape(x=x, shape=[6]))), True),
+        (lambda x: mb.scaled_dot_product_attention(query=x, key=x, value=x), True),
+        (lambda x: mb.logical_not(x=x), False),
+        (misleading, False),
+    ],
+    ids=["needs a constant", "needs a later target", "wrong dtype", "only the words"],
+)
+def test_a_limit_of_core_ml_is_told_by_where_it_is_raised(translate, build, is_limit):
+    translate("neg", build)
+    judgement = judge(torch.neg, X, "trace-fp32")
+    assert (judgement.kind, judgement.is_limit) == (Kind.RAISES, is_limit)
+
+
+@pytest.mark.parametrize("has_plugin", [False, True])
+def test_a_refusal_names_its_rule(translate, monkeypatch, has_plugin):
+    if has_plugin:
+        upstream.install(monkeypatch, "reference", Observation)
+    translate("neg", lambda x: mb.pad(x=x, pad=[1, 1, 0, 0, 0, 0], mode="reflect"))
+    judgement = judge(torch.neg, torch.ones(3, 3, 3), "trace-fp32")
+    assert (judgement.kind, judgement.rule) == (Kind.REFUSED, "pad-axes")
 
 
 @pytest.mark.parametrize("cell", ["trace-fp32", "export-fp32"])
@@ -122,16 +152,9 @@ def test_no_translation(translate, cell):
     assert (judgement.kind, judgement.suspects) == (Kind.MISSING, ("neg",))
 
 
-@pytest.mark.parametrize(
-    ("build", "kind"),
-    [
-        (lambda x: mb.pad(x=x, pad=[1, 1, 0, 0, 0, 0], mode="reflect"), Kind.REFUSED),
-        (lambda x: mb.add(x=x, y=mb.random_uniform(shape=[1])), Kind.NO_NUMBERS),
-    ],
-)
-def test_no_prediction(translate, build, kind):
-    translate("neg", build)
-    assert judge(torch.neg, torch.ones(3, 3, 3), "trace-fp32").kind == kind
+def test_an_op_that_the_reference_lacks_gives_no_numbers(translate):
+    translate("neg", lambda x: mb.add(x=x, y=mb.random_uniform(shape=[1])))
+    assert judge(torch.neg, X, "trace-fp32").kind == Kind.NO_NUMBERS
 
 
 def test_torchs_own_faults_are_not_the_converters():

@@ -1,6 +1,5 @@
-"""Group faults by cause, as far as a judgement shows it."""
+"""Group faults by cause, as far as their judgements show it."""
 
-import re
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
@@ -8,32 +7,20 @@ from coreml_conformance.cases import DTYPES, PLAIN, SampleCase
 from coreml_conformance.cells import CELLS
 from coreml_conformance.judgement import FAULTS, Judgement, Kind
 
-# Limits of Core ML, or of the deployment target, which the converter names as such.
-_STATED_LIMIT = re.compile(r"must be const at compile time|minimum_deployment_target|For opset <=")
-# Names, numbers and shapes, which differ between models with one fault.
-_PARTICULARS = re.compile(r"\"[^\"]*\"|'[^']*'|named \w+|node \w+|\[.*|\([^a-z].*|[\w.-]*\d[\w.]*")
-
-
-class Fault(NamedTuple):
-    case: SampleCase
-    judgement: Judgement
-
 
 class Cause(NamedTuple):
     kind: Kind
     suspects: frozenset[str]
+    # The line that raised, the rule that was broken, or the aspect that is wrong.
     symptom: str
-    # Of a wrong result: the unusual data that it takes.
+    # For a wrong result: the unusual data that it takes.
     data: frozenset[str]
 
     @classmethod
-    def of(cls, fault: Fault) -> Self:
-        case, judgement = fault
-        symptom = judgement.aspect or _PARTICULARS.sub("", judgement.message)
-        if judgement.kind == Kind.REFUSED and (rule := re.search(r"\[[\w-]+", judgement.message)):
-            symptom = rule[0]
+    def of(cls, case: SampleCase, judgement: Judgement) -> Self:
+        symptom = judgement.where if judgement.kind == Kind.RAISES else judgement.rule
         data = needs(case) & {*DTYPES, "zeros", "infinities"} if judgement.aspect else frozenset()
-        return cls(judgement.kind, frozenset(judgement.suspects), symptom, data)
+        return cls(judgement.kind, frozenset(judgement.suspects), judgement.aspect or symptom, data)
 
     def explains(self, other: Self) -> bool:
         """A composite op inherits the faults of its parts."""
@@ -44,44 +31,40 @@ class Cause(NamedTuple):
         )
 
 
-def is_alarm(judgement: Judgement) -> bool:
-    return judgement.kind.is_fault and not _STATED_LIMIT.search(judgement.message)
-
-
 def needs(case: SampleCase) -> frozenset[str]:
-    """How a case differs from the plainest: float, fixed shapes, traced, fp32, no target."""
+    """Return how a case differs from the simplest: floats of a fixed shape, in trace-fp32."""
     traits = {case.dtype, case.sample.variation, case.cell.capture, case.cell.backend}
-    plainest = {DTYPES[0], PLAIN, "defaults", CELLS[0].capture, CELLS[0].backend}
+    simplest = {DTYPES[0], PLAIN, "defaults", CELLS[0].capture, CELLS[0].backend}
     optional = filter(None, [case.cell.target, "flexible" if case.flexible else None])
-    return frozenset(traits - plainest).union(optional)
+    return frozenset(traits - simplest).union(optional)
 
 
-def grouped(faults: Mapping[str, Fault]) -> list[list[str]]:
-    """The keys, by cause. The first of a group shows it best, and the worst group comes first."""
-    causes = {key: Cause.of(fault) for key, fault in faults.items()}
+def grouped(faults: Mapping[SampleCase, Judgement]) -> list[list[SampleCase]]:
+    """Group cases by cause. The worst group comes first, and in each the clearest case."""
+    causes = {case: Cause.of(case, judgement) for case, judgement in faults.items()}
+    ranks = {case: _rank(case, judgement) for case, judgement in faults.items()}
 
-    def generality(key: str) -> tuple[object, ...]:
-        return len(causes[key].suspects), len(causes[key].data), _rank(faults[key])
+    def generality(case: SampleCase) -> tuple[object, ...]:
+        return len(causes[case].suspects), len(causes[case].data), ranks[case]
 
-    groups: dict[Cause, list[str]] = {}
-    for key in sorted(faults, key=generality):
-        cause = next((known for known in groups if known.explains(causes[key])), causes[key])
-        groups.setdefault(cause, []).append(key)
+    groups: dict[Cause, list[SampleCase]] = {}
+    for case in sorted(faults, key=generality):
+        cause = next((known for known in groups if known.explains(causes[case])), causes[case])
+        groups.setdefault(cause, []).append(case)
     for group in groups.values():
-        group.sort(key=lambda key: not faults[key].case.sample.is_public)
-    return sorted(groups.values(), key=lambda group: _rank(faults[group[0]]))
+        group.sort(key=lambda case: not case.sample.is_public)
+    return sorted(groups.values(), key=lambda group: ranks[group[0]])
 
 
-def _rank(fault: Fault) -> tuple[object, ...]:
-    """Silently wrong first, then what more models would meet."""
-    case, judgement = fault
-    is_namesake = case.sample.name.rpartition(".")[2] in judgement.suspects
+def _rank(case: SampleCase, judgement: Judgement) -> tuple[object, ...]:
+    """Put silently wrong results first, and then what more models would meet."""
+    is_own_translation = case.sample.name.rpartition(".")[2] in judgement.suspects
     return (
         FAULTS.index(judgement.kind),
         not case.sample.is_public,
         judgement.aspect == "dtype",
         case.dtype != DTYPES[0],
         len(needs(case)),
-        not is_namesake,
+        not is_own_translation,
         str(case),
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from coreml_conformance.cases import SampleCase
 from coreml_conformance.cells import Cell
-from coreml_conformance.hunting.alarms import is_worth_hunting
+from coreml_conformance.hunting.skips import skip_reason
 from coreml_conformance.samples import listing
 
 # At depth 1. Each further level adds three times as many as the last.
@@ -19,7 +19,7 @@ def hunt_cases(op: str, depth: int = 1, seed: int = 0, translated: bool = True) 
     torch's public API, starts a level late.
     """
     survey = listing.survey_cases(op)
-    cases = [case for case in survey if is_worth_hunting(case)] or survey[:1]
+    cases = [case for case in survey if not skip_reason(case)] or survey[:1]
     if cases and not (translated and cases[0].sample.is_public):
         depth -= 1
         if depth:
@@ -27,7 +27,7 @@ def hunt_cases(op: str, depth: int = 1, seed: int = 0, translated: bool = True) 
             cases.append(replace(cases[0], cell=Cell("export", "fp32")))
     for level in range(depth):
         most_samples = None if level else listing.SURVEYED_SAMPLES
-        listed = listing.op_cases(op, seed, most_samples, is_worth_hunting)
+        listed = listing.op_cases(op, seed, most_samples, lambda case: not skip_reason(case))
         new = (case for case in listed if case not in cases)
         cases += list(itertools.islice(new, CASES_AN_OP * 3**level))
     return cases

@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from coreml_conformance.cases import DTYPES, PLAIN, SampleCase, parse
+from coreml_conformance.cases import DTYPES, PLAIN, Case, SampleCase, parse
 from coreml_conformance.cells import CELLS
 from coreml_conformance.errors import ConformanceError
 from coreml_conformance.hunting import sources
-from coreml_conformance.hunting.causes import Cause, Fault, is_alarm
+from coreml_conformance.hunting.causes import Cause
 from coreml_conformance.hunting.findings import Example
 from coreml_conformance.judgement import Judgement, Kind
 from coreml_conformance.judging import Tolerance, judge
@@ -25,15 +25,16 @@ BUDGET = 18
 EXPORT_COST = 4
 
 
-def shrink(case_id: str) -> Example | None:
+def shrink(case: Case | str) -> Example | None:
     """None if the case shows no fault on this tree, or one too slight for upstream's tests."""
-    if not isinstance(case := parse(case_id), SampleCase):
-        raise ConformanceError(f"{case_id} cannot be shrunk: name a sample case")
+    case = parse(case) if isinstance(case, str) else case
+    if not isinstance(case, SampleCase):
+        raise ConformanceError(f"{case} cannot be shrunk: name a sample case")
     try:
         search = _Search(case)
     except NoModel:
         return None
-    if not is_alarm(search.judgement):
+    if not search.judgement.is_reportable:
         return None
     search.simplify_case()
     if not search.is_seen_upstream():
@@ -86,7 +87,7 @@ class _Search:
             for each in snippet.operands
         )
         return Example(
-            str(case),
+            case,
             self.judgement,
             snippet.expression(),
             inputs,
@@ -110,7 +111,7 @@ class _Search:
             snippet, judgement = self._judge(case, call)
         except NoModel:
             return False
-        if Cause.of(Fault(case, judgement)) != Cause.of(Fault(case, self.judgement)):
+        if Cause.of(case, judgement) != Cause.of(case, self.judgement):
             return False
         self.case, self.call, self.snippet, self.judgement = case, call, snippet, judgement
         return True

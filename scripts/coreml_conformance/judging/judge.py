@@ -12,7 +12,7 @@ from typing import Any
 import coremltools as ct
 
 from coreml_conformance.cells import Cell
-from coreml_conformance.errors import one_line
+from coreml_conformance.errors import first_line, one_line
 from coreml_conformance.judgement import Judgement, Kind, NotRight
 from coreml_conformance.judging import blame, capture, comparison, conversion, kept
 from coreml_conformance.judging.capture import Model
@@ -146,13 +146,5 @@ def _judge_program(
     except RuntimeError as error:  # Core ML's, and the reference's ModelRefused
         if debug:
             raise
-        return Judgement(Kind.REFUSED, _refusal(error))
+        return Judgement(Kind.REFUSED, first_line(error), rule=getattr(error, "rule", ""))
     return Judgement(Kind.RIGHT)
-
-
-def _refusal(error: RuntimeError) -> str:
-    """The same words with and without the plugin, which wraps the reference's in Core ML's."""
-    text = one_line(error).partition(": ")[2]
-    for prefix in ("Core ML would refuse this model: ", "Error computing NN outputs: "):
-        text = text.removeprefix(prefix)
-    return text

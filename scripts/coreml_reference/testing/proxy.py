@@ -44,7 +44,7 @@ class Runtimes:
             if isinstance(reference, ModelRefused | UnreadableModel):
                 seen.refusal = f"Core ML would refuse this model: {reference}"
                 # As Core ML's does: MLModel warns now and raises at the first prediction.
-                raise RuntimeError(seen.refusal)
+                raise ModelRefused(seen.refusal, getattr(reference, "rule", ""))
             if isinstance(reference, UnsupportedOp):
                 seen.unsupported_at_load.update(reference.ops)
             return LoadedModel(None, reference, self)
@@ -96,7 +96,7 @@ class LoadedModel:
         if self.apple is None:
             if isinstance(ours, ModelRefused):
                 # Upstream's tests match on these words of Core ML's.
-                raise ModelRefused(f"Error computing NN outputs: {ours}") from ours
+                raise ModelRefused(f"Error computing NN outputs: {ours}", ours.rule) from ours
             if isinstance(ours, Exception):
                 raise ours
             outputs = dict(ours)

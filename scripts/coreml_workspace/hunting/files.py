@@ -91,12 +91,12 @@ def merge(files: list[Path]) -> Report:
     shards = []
     for file in files:
         try:
-            msgspec.json.decode(file.read_bytes(), type=_Shard)
-        except msgspec.DecodeError as error:
+            shards.append(json.loads(file.read_bytes()))
+            msgspec.convert(shards[-1], _Shard)
+        except (ValueError, msgspec.ValidationError) as error:
             raise WorkspaceError(
                 f"{file} is not the {FINDINGS} of a `hunt --shard` ({error}): run that again"
             ) from None
-        shards.append(json.loads(file.read_bytes()))
     total = shards[0]["shard"][1]
     if sorted(shard["shard"] for shard in shards) != [[n + 1, total] for n in range(total)]:
         raise WorkspaceError(f"these are not the {count(total, 'shard')} of a hunt: give each once")

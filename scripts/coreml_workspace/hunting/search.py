@@ -6,7 +6,7 @@ from typing import Any
 
 import coreml_conformance
 from coreml_conformance import Judgement, Kind, SampleCase
-from coreml_conformance.hunting import causes, findings
+from coreml_conformance.hunting import findings
 from coreml_conformance.judgement import FAULTS
 from coreml_workspace.ab.execution.runner import Runner, together
 from coreml_workspace.ab.execution.tree import Tree
@@ -32,7 +32,7 @@ class Search:
 
     def __init__(self, runner: Runner, tree: Tree, scope: Scope) -> None:
         self.runner, self.tree, self.scope = runner, tree, scope
-        self.judgements: dict[str, Judgement] = {}
+        self.judgements: dict[SampleCase, Judgement] = {}
         # The cases that crashed, hung or met a fault of the reference runtime, with the cause.
         self.unjudged: dict[str, str] = {}
 
@@ -42,8 +42,8 @@ class Search:
         ops = [op for op in catalogue.aten_names if ids.in_shard(op, self.scope.shard)]
         note(f"Hunting in {count(len(ops), 'op')}. It resumes if you stop it.")
         await together(*map(self._hunt, ops))
-        # In a fixed order, whichever worker finished first.
-        judgements = dict(sorted(self.judgements.items()))
+        # The order must not depend on which worker finished first.
+        judgements = {case: self.judgements[case] for case in sorted(self.judgements, key=str)}
         shrinks = {f"{ids.SHRINK}[{case}]": case for case in findings.to_shrink(judgements)}
         records = await self.runner.run(self.tree, list(shrinks), "shrinking")
         self._note_unjudged(records)
@@ -64,7 +64,7 @@ class Search:
         records = await self.runner.run(self.tree, case_ids, "cases")
         self._note_unjudged(records)
         found = {
-            ids.parameters_of(i): r.trial.judgement for i, r in records.items() if r.trial.judgement
+            _sample_case(i): r.trial.judgement for i, r in records.items() if r.trial.judgement
         }
         self.judgements |= found
         return list(found.values())
@@ -81,15 +81,18 @@ class Search:
                 self.unjudged[ids.parameters_of(case_id)] = record.trial.first.message
 
 
-def _overview(ops: list[str], judgements: dict[str, Judgement]) -> dict[str, dict[str, str]]:
+def _sample_case(case_id: str) -> SampleCase:
+    case = coreml_conformance.parse(ids.parameters_of(case_id))
+    assert isinstance(case, SampleCase)
+    return case
+
+
+def _overview(ops: list[str], judgements: dict[SampleCase, Judgement]) -> dict[str, dict[str, str]]:
     """For each op, the worst that was seen with each capture and backend, at any target."""
     seen: dict[str, dict[str, set[str]]] = {op: {} for op in ops}
-    for case_id, judgement in judgements.items():
-        case = coreml_conformance.parse(case_id)
-        assert isinstance(case, SampleCase)
-        is_limit = judgement.kind.is_fault and not causes.is_alarm(judgement)
+    for case, judgement in judgements.items():
         kinds = seen[case.sample.op].setdefault(str(case.cell.at(None)), set())
-        kinds.add("limit" if is_limit else judgement.kind)
+        kinds.add("limit" if judgement.is_limit else judgement.kind)
     return {
         op: {
             cell: worst
