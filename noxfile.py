@@ -12,7 +12,7 @@ from coreml_workspace.cli import nox_sessions  # noqa: E402
 
 nox.needs_version = ">=2024.3.2"
 nox.options.sessions = ["build", "test"]
-nox.options.force_venv_backend = "none"  # all sessions share .work/venv
+nox.options.force_venv_backend = "none"  # All sessions share .work/venv.
 
 
 @nox.session
@@ -83,14 +83,17 @@ def init(session: nox.Session) -> None:
 
 @nox.session
 def check(session: nox.Session) -> None:
-    """Run this project's own lint, types and tests. Arguments go to pytest."""
-    nox_sessions.verb(ROOT, "build", [])  # the reference runtime's tests import coremltools
+    """Run this project's own lint, types and tests. --fast skips the slow tests."""
+    tests = [word for word in session.posargs if word != "--fast"]
+    if "--fast" in session.posargs:
+        tests = ["-m", "not slow", *tests]
+    nox_sessions.verb(ROOT, "build", [])  # The reference runtime's tests import coremltools.
     nox_sessions.python(ROOT, "-m", "ruff", "check")
     nox_sessions.python(ROOT, "-m", "ruff", "format", "--check")
     nox_sessions.python(ROOT, "-m", "mypy")
     nox_sessions.python(ROOT, ".work/venv/bin/lint-imports", "--no-logo", "--no-cache")
     nox_sessions.python(ROOT, "-m", "coreml_workspace.cli.check_series")
-    nox_sessions.python(ROOT, "-m", "pytest", "-n", "auto", *session.posargs)
+    nox_sessions.python(ROOT, "-m", "pytest", "-n", "auto", *tests)
 
 
 @nox.session

@@ -1,10 +1,10 @@
-"""workspace.toml: the pin and the test slices."""
+"""Reads and rewrites workspace.toml, which holds the pin and the test slices."""
 
 import re
 import tomllib
-from collections.abc import Collection
-from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from coreml_workspace import files
 from coreml_workspace.errors import WorkspaceError
@@ -13,47 +13,50 @@ from coreml_workspace.workspace import CONFIG_NAME, Workspace
 FORMAT = 1
 COMMIT = r"[0-9a-fA-F]{40}"
 VERSION = r"[0-9]+(\.[0-9]+)+[0-9a-z.]*"
-_SHA256 = r"[0-9a-fA-F]{64}"
-_WHEEL_TAG = r"cp3[0-9]+-\w+-[\w.]+"
+_NOT_EMPTY = msgspec.Meta(min_length=1)
 
 
-@dataclass(frozen=True)
-class Pin:
+class Pin(msgspec.Struct, forbid_unknown_fields=True):
     repository: str
     commit: str
     version: str
-    sdist: str | None
-    """The sdist's SHA-256. None when the commit is not a release."""
-    wheels: dict[str, str]
+    sdist: str | None = None
+    """The sdist's SHA-256, or None if the commit is not a release."""
+    wheels: dict[str, str] = {}
     """The SHA-256 of each wheel of `version`, by its tag."""
 
+    def __post_init__(self) -> None:
+        self.repository = _checked(self.repository, r"[^-\s].*", "a git URL")
+        self.commit = _checked(self.commit, COMMIT, "a full commit id of 40 hex digits").lower()
+        self.version = _checked(self.version, VERSION, 'a version such as "9.0"')
+        self.sdist = None if self.sdist is None else _sha256(self.sdist)
+        self.wheels = {_wheel_tag(tag): _sha256(digest) for tag, digest in self.wheels.items()}
 
-@dataclass(frozen=True)
-class Config:
+
+class Config(msgspec.Struct, forbid_unknown_fields=True):
     pin: Pin
-    slices: dict[str, tuple[str, ...]]
+    slices: dict[str, Annotated[tuple[Annotated[str, _NOT_EMPTY], ...], _NOT_EMPTY]] = {}
 
 
 def load(workspace: Workspace) -> Config:
     try:
-        document = tomllib.loads(files.read_typed(workspace.config))
-    except tomllib.TOMLDecodeError as error:
-        raise _invalid(f"not valid TOML: {error}") from None
-    if document.get("format", FORMAT) != FORMAT:
-        raise _invalid(
-            f"format is {document['format']!r}, and this version reads only the number {FORMAT}: "
-            "correct it, or upgrade coreml-workspace"
-        )
-    _require_known(document, ("format", "pin", "slices"), "")
-    return Config(_pin(_table(document, "pin")), _slices(_table(document, "slices")))
+        document = tomllib.loads(files.read_text(workspace.config))
+        if (found := document.pop("format", FORMAT)) != FORMAT:
+            raise WorkspaceError(
+                f"{CONFIG_NAME}: format is {found!r}, and this version reads only the number "
+                f"{FORMAT}: correct it, or upgrade coreml-workspace"
+            )
+        return msgspec.convert(document, Config)
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise WorkspaceError(f"{CONFIG_NAME} is not valid: {error}; correct it there") from None
 
 
 def with_pin(workspace: Workspace, pin: Pin) -> bytes:
-    """The text of workspace.toml with another pin, and its comments kept."""
-    import tomlkit  # slow to import, and only `bump` needs it
+    """Return the text of workspace.toml with another pin, and with its comments kept."""
+    import tomlkit  # It is slow to import, and only `bump` needs it.
 
-    document: Any = tomlkit.parse(files.read_typed(workspace.config))
-    _update(document["pin"], asdict(pin))
+    document = tomlkit.parse(files.read_text(workspace.config))
+    _update(document["pin"], msgspec.to_builtins(pin))
     return tomlkit.dumps(document).encode()
 
 
@@ -67,52 +70,15 @@ def _update(table: Any, values: dict[str, Any]) -> None:
             table[key] = value
 
 
-def _pin(table: dict[str, Any]) -> Pin:
-    _require_known(table, ("repository", "commit", "version", "sdist", "wheels"), "pin.")
-    wheels = _table(table, "wheels")
-    for tag in wheels:
-        if not re.fullmatch(_WHEEL_TAG, tag):
-            raise _invalid(f"{tag!r} in pin.wheels is no tag like cp311-none-manylinux1_x86_64")
-    return Pin(
-        repository=_text(table, "repository", r"[^-\s].*", "a git URL"),
-        commit=_text(table, "commit", COMMIT, "a full commit id of 40 hex digits").lower(),
-        version=_text(table, "version", VERSION, 'a version such as "9.0"'),
-        sdist=_sha256(table, "sdist") if "sdist" in table else None,
-        wheels={tag: _sha256(wheels, tag) for tag in wheels},
-    )
-
-
-def _slices(table: dict[str, Any]) -> dict[str, tuple[str, ...]]:
-    for name, ids in table.items():
-        if not (isinstance(ids, list) and ids and all(isinstance(i, str) and i for i in ids)):
-            raise _invalid(f'slices.{name} must list pytest node ids, as in ["file.py::Class"]')
-    return {name: tuple(ids) for name, ids in table.items()}
-
-
-def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
-    table = parent.get(key, {})
-    if not isinstance(table, dict):
-        raise _invalid(f"{key} must be a table")
-    return table
-
-
-def _sha256(table: dict[str, Any], key: str) -> str:
-    return _text(table, key, _SHA256, "a SHA-256 of 64 hex digits").lower()
-
-
-def _text(table: dict[str, Any], key: str, pattern: str, meaning: str) -> str:
-    value = table.get(key)
-    if not (isinstance(value, str) and re.fullmatch(pattern, value.strip())):
-        found = "is missing" if value is None else f"is {value!r}"
-        raise _invalid(f"the pin's {key} {found}: it must be {meaning}, in quotes")
+def _checked(value: str, pattern: str, meaning: str) -> str:
+    if not re.fullmatch(pattern, value.strip()):
+        raise ValueError(f"{value!r} is not {meaning}")
     return value.strip()
 
 
-def _require_known(table: dict[str, Any], known: Collection[str], prefix: str) -> None:
-    for key in table:
-        if key not in known:
-            raise _invalid(f"unknown key {prefix + key!r}: the keys there are {', '.join(known)}")
+def _sha256(value: str) -> str:
+    return _checked(value, r"[0-9a-fA-F]{64}", "a SHA-256 of 64 hex digits").lower()
 
 
-def _invalid(problem: str) -> WorkspaceError:
-    return WorkspaceError(f"{CONFIG_NAME}: {problem}")
+def _wheel_tag(value: str) -> str:
+    return _checked(value, r"cp3[0-9]+-\w+-[\w.]+", "a tag like cp311-none-manylinux1_x86_64")

@@ -1,5 +1,5 @@
-"""The one error type that the command line turns into a message."""
+"""Defines the one error type that the command line turns into a message."""
 
 
 class WorkspaceError(Exception):
-    """Something that a person can put right. The message is one line: cause, then way out."""
+    """Something that a user can put right. The message is one line: cause, then way out."""

@@ -1,9 +1,9 @@
-"""Reading what people type, and writing so that no reader ever sees half a file."""
+"""Reads text files, and writes files so that no reader ever sees half of one."""
 
 from __future__ import annotations
 
-import codecs
 import hashlib
+import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
@@ -38,14 +38,14 @@ def write_together(contents: Mapping[Path, bytes], mode: int = 0o666) -> None:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Clear away what a killed `write_together` left."""
+    """Delete the temporary files that a killed `write_together` left."""
     for draft in folder.glob(".*.draft"):
         draft.unlink()
 
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """A folder to fill, which replaces `path` only once it is complete."""
+    """Yield a folder to fill, which replaces `path` only once it is complete."""
     draft = path.with_name(f".{path.name}.incomplete")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
@@ -57,27 +57,19 @@ def new_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def read_bounded(path: Path, limit: int) -> bytes:
-    """The file without its byte order mark; UTF-16, which PowerShell writes, becomes UTF-8."""
+def read_text(path: Path, limit: int = MEGABYTE, errors: str = "strict") -> str:
+    """Read UTF-8, or the UTF-16 that PowerShell's `>` writes."""
     with path.open("rb") as stream:
         data = stream.read(limit + 1)
     if len(data) > limit:
         raise WorkspaceError(
             f"{path} is larger than the limit of {limit // MEGABYTE} MB: is it the right file?"
         )
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace").encode()
-    return data.removeprefix(codecs.BOM_UTF8)
-
-
-def read_typed(path: Path) -> str:
-    """A small hand-written file, with plain newlines whatever the editor wrote."""
     try:
-        text = read_bounded(path, MEGABYTE).decode()
+        return data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = data.count(b"\n", 0, error.start) + 1
         raise WorkspaceError(f"{path}, line {line}, is not UTF-8: save it as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def sha256(data: bytes) -> str:
@@ -85,5 +77,5 @@ def sha256(data: bytes) -> str:
 
 
 def file_sha256(path: Path) -> str | None:
-    """None for a file that is not there."""
+    """Return None for a missing file."""
     return sha256(path.read_bytes()) if path.is_file() else None

@@ -1,4 +1,4 @@
-"""One command at a time."""
+"""Keeps two commands from changing a workspace at once."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +12,9 @@ def exclusive(path: Path) -> Iterator[None]:
     """Wait for the lock and hold it. The system releases it when a process is killed."""
     import logging
 
-    import filelock  # slow to import, and not every command takes a lock
+    import filelock  # It is slow to import, and not every command takes a lock.
 
-    logging.getLogger("filelock").setLevel(logging.WARNING)  # an old nox prints debug lines
+    logging.getLogger("filelock").setLevel(logging.WARNING)  # An old nox prints debug lines.
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path)
     try:

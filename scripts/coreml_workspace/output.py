@@ -1,11 +1,11 @@
-"""What the verbs that handle trees print."""
+"""Prints lines for the user."""
 
 import sys
 from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
-    """One line, in which a patch's subject or file name cannot steer the terminal."""
+    """Escape control characters, so that a patch's text cannot steer the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -14,7 +14,7 @@ def say(line: str = "") -> None:
 
 
 def note(line: str) -> None:
-    """Progress and asides, kept out of piped output."""
+    """Print progress or a warning, on stderr."""
     print(printable(line), file=sys.stderr, flush=True)
 
 
@@ -24,6 +24,6 @@ def count(number: int, noun: str) -> str:
 
 
 def some(names: Sequence[str], shown: int = 3) -> str:
-    """The first few, and how many more there are."""
+    """Join the first few names, and count the rest."""
     more = len(names) - shown
     return ", ".join(names[:shown]) + (f" and {count(more, 'other')}" if more > 0 else "")

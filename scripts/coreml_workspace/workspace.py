@@ -1,6 +1,5 @@
-"""Where things are in a workspace."""
+"""Names the paths in a workspace."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from coreml_workspace.errors import WorkspaceError
@@ -8,67 +7,34 @@ from coreml_workspace.errors import WorkspaceError
 CONFIG_NAME = "workspace.toml"
 
 
-@dataclass(frozen=True)
 class Workspace:
-    root: Path
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.config = root / CONFIG_NAME
+        self.patches = root / "patches"
+        self.series = self.patches / "series"
+        self.upstream = root / "upstream"
+        self.sweeps = root / "tests" / "conversion"
 
-    @property
-    def config(self) -> Path:
-        return self.root / CONFIG_NAME
+        self.work = root / ".work"
+        self.patched = self.work / "patched"
+        self.main = self.work / "base"  # This is the pin with the patched tree's tests.
+        self.bump = self.work / "bump"
+        self.native = self.work / "native"
+        self.venv = self.work / "venv"
+        self.python = self.venv / "bin" / "python"
+        self.report = self.work / "report"
+        self.cache = self.work / "cache"
 
-    @property
-    def patches(self) -> Path:
-        return self.root / "patches"
-
-    @property
-    def series(self) -> Path:
-        return self.patches / "series"
-
-    @property
-    def upstream(self) -> Path:
-        return self.root / "upstream"
-
-    @property
-    def sweeps(self) -> Path:
-        return self.root / "tests" / "conversion"
-
-    @property
-    def work(self) -> Path:
-        return self.root / ".work"
-
-    @property
-    def patched(self) -> Path:
-        return self.work / "patched"
-
-    @property
-    def records(self) -> Path:
-        """The tool's notes on `patched`. They lie inside its .git, so they share its fate."""
-        return self.patched / ".git" / "workspace"
-
-    @property
-    def main(self) -> Path:
-        """The pin with the patched tree's tests laid over it."""
-        return self.work / "base"
-
-    @property
-    def venv(self) -> Path:
-        return self.work / "venv"
-
-    @property
-    def python(self) -> Path:
-        return self.venv / "bin" / "python"
-
-    @property
-    def report(self) -> Path:
-        return self.work / "report"
-
-    @property
-    def cache(self) -> Path:
-        return self.work / "cache"
+        # These describe .work/patched. They lie in its .git, so that they are deleted with it.
+        self.metadata = self.patched / ".git" / "workspace"
+        self.build_state = self.metadata / "state.json"
+        self.bump_state = self.metadata / "bump.json"
+        self.journal = self.metadata / "journal.json"
 
 
 def find(start: Path) -> Workspace:
-    """The workspace that holds the folder `start`."""
+    """Return the workspace that holds the folder `start`."""
     start = start.absolute()
     for folder in (start, *start.parents):
         if (folder / CONFIG_NAME).is_file():

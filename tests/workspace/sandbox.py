@@ -12,7 +12,9 @@ import venv
 from pathlib import Path
 
 import fake_upstream
-from coreml_workspace import cli, environment
+from coreml_workspace import cli
+from coreml_workspace.environment import stamp
+from coreml_workspace.environment.versions import VERSIONS
 from coreml_workspace.workspace import Workspace
 
 SCRIPTS = Path(cli.__file__).parents[2]
@@ -51,11 +53,12 @@ sdist = "{sdist}"
 
     def _borrow_running_environment(self):
         venv.create(self.workspace.venv, symlinks=True)
-        python = f"{sys.version_info.major}.{sys.version_info.minor}"
-        contents = environment.Contents(python, environment.versions_of("trees"))
-        site = environment.site_packages(self.workspace, contents)
+        (site,) = self.workspace.venv.glob("lib/*/site-packages")
         write(site, {"running.pth": f"{SCRIPTS}\n{sysconfig.get_path('purelib')}\n"})
-        environment.record(self.workspace, contents)
+        self.stamp_the_venv()
+
+    def stamp_the_venv(self):
+        stamp.write(self.workspace, stamp.Stamp(packages=VERSIONS["trees"]))
 
     @property
     def downloads(self):

@@ -4,7 +4,6 @@ import subprocess
 import pytest
 
 import fake_upstream
-from coreml_workspace import environment
 from coreml_workspace.series import stack
 from fake_upstream import OPS
 from sandbox import Sandbox, read, write
@@ -113,7 +112,7 @@ def test_a_patched_folder_without_its_git_is_left_alone(sandbox):
 
 
 def test_a_damaged_record_counts_everything_as_unsaved(sandbox):
-    write(sandbox.workspace.records, {"state.json": "{"})
+    write(sandbox.workspace.metadata, {"state.json": "{"})
     assert "--set-aside" in sandbox.refused("build")
     sandbox.run("build", "--set-aside")
     assert "Unsaved: nothing" in sandbox.run("status")
@@ -143,7 +142,7 @@ def test_pip_downloads_the_release_and_refuses_one_with_another_hash(tmp_path, m
     shutil.copytree(tmp_path / "other", sandbox.downloads)
 
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "other"))
-    assert "does not have the SHA-256" in sandbox.run("build", status=2)
+    assert "with the SHA-256 in workspace.toml" in sandbox.run("build", status=2)
     assert not ran.exists()
 
     monkeypatch.setenv("PIP_FIND_LINKS", str(genuine))
@@ -155,35 +154,3 @@ def test_a_platform_without_a_wheel_is_told_to_compile(sandbox):
     config = sandbox.workspace.config
     config.write_text(config.read_text().replace(fake_upstream.TAG, "cp311-none-other"))
     assert "--source submodule --native cmake" in sandbox.refused("build")
-
-
-def test_a_chosen_torch_is_installed_once_and_lasts(sandbox, monkeypatch):
-    calls = []
-    monkeypatch.setattr(environment, "pip", lambda _, *arguments: calls.append(arguments))
-    default = environment.versions_of("trees")["torch"]
-    sandbox.run("build", "--torch", "2.9.1")
-    assert "torch 2.9.1" in sandbox.run("build")
-    assert f"torch {default}" in sandbox.run("build", "--torch", default)
-    assert calls == [("install", "torch==2.9.1"), ("install", f"torch=={default}")]
-
-
-def test_a_torch_that_pip_cannot_find_leaves_the_old_one(sandbox):
-    assert "No matching distribution found for torch==0.0.1" in sandbox.refused(
-        "build", "--torch", "0.0.1"
-    )
-    assert f"torch {environment.versions_of('trees')['torch']}" in sandbox.run("build")
-
-
-def test_an_interrupted_install_is_done_again_in_full(sandbox, monkeypatch):
-    calls = []
-
-    def pip(_, *arguments):
-        calls.append(arguments)
-        if len(calls) == 1:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(environment, "pip", pip)
-    sandbox.refused("build", "--torch", "2.9.1")
-    sandbox.run("build")
-    default = environment.versions_of("trees")["torch"]
-    assert calls[1] == ("install", f"torch=={default}", "--ignore-installed")

@@ -115,7 +115,7 @@ def test_a_release_whose_libraries_fail_moves_nothing(sandbox):
 def test_a_target_that_cannot_be_found_is_explained(sandbox):
     assert "build --source submodule" in sandbox.refused("bump", "main")
     assert "bump 2.0 --commit ID" in sandbox.refused("bump", "2.0")
-    assert "pip finds no coremltools-2.0.tar.gz" in sandbox.refused(*BUMP)
+    assert "pip could not fetch coremltools-2.0.tar.gz" in sandbox.refused(*BUMP)
     assert "Up to date" in sandbox.run("build")
 
 

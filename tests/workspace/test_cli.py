@@ -5,7 +5,8 @@ import pytest
 
 from coreml_workspace import __version__, environment
 from coreml_workspace.cli import entry, nox_sessions
-from coreml_workspace.cli.nox_arguments import SESSIONS, arguments_for
+from coreml_workspace.cli.nox_arguments import SESSIONS, parse
+from coreml_workspace.environment.versions import VERSIONS
 from sandbox import SCRIPTS, Sandbox
 
 
@@ -43,7 +44,7 @@ def test_every_verb_is_a_nox_session():
 @pytest.mark.parametrize(
     ("command_line", "shares"),
     [
-        ("-s build -- --typo", {"build": ["--typo"]}),
+        ("-s build -- --set-aside", {"build": ["--set-aside"]}),
         ("-s test -- build", {"test": ["build"]}),
         ("-- TestPad -k x", {"build": [], "test": ["TestPad", "-k", "x"]}),
         (
@@ -63,22 +64,28 @@ def test_every_verb_is_a_nox_session():
 def test_nox_sessions_share_out_the_arguments(command_line, shares):
     words = command_line.split()
     arguments = words[words.index("--") + 1 :]
-    assert {name: arguments_for(name, words, arguments) for name in shares} == shares
+    for name, share in shares.items():
+        assert parse(name, words, arguments) == entry.parser_for(name).parse_args(share)
 
 
-def test_nox_installs_once_and_passes_the_exit_status_on(sandbox, monkeypatch):
+def test_build_alone_under_nox_refuses_an_unknown_option():
+    with pytest.raises(SystemExit, match="2"):
+        parse("build", ["-s", "build", "--", "--typo"], ["--typo"])
+
+
+def test_nox_installs_the_linters_once_beside_torch_and_passes_the_status_on(sandbox, monkeypatch):
     calls = []
-    monkeypatch.setattr(environment, "pip", lambda _, *arguments: calls.append(arguments[-1]))
+    monkeypatch.setattr(environment, "pip", lambda _, purpose, *words: calls.append(words))
+    (marker := sandbox.workspace.venv / "marker").touch()
     for status in (1, 2):
         with pytest.raises(SystemExit) as stopped:
             nox_sessions.python(sandbox.root, "-c", f"raise SystemExit({status})")
         assert stopped.value.code == status
-    assert calls == [f"tomlkit=={environment.versions_of('tool')['tomlkit']}", sandbox.root]
+    packages, checkout = calls
+    assert f"mypy=={VERSIONS['check']['mypy']}" in packages
+    assert checkout[-1] == sandbox.root
 
-
-def test_build_installs_the_checks_so_that_check_voids_no_result(sandbox, monkeypatch):
-    installed = []
-    monkeypatch.setattr(environment, "pip", lambda _, *arguments: installed.extend(arguments))
-    monkeypatch.setattr(nox_sessions, "python", lambda *_: None)
-    nox_sessions.verb(sandbox.root, "build", [])
-    assert f"mypy=={environment.versions_of('check')['mypy']}" in installed
+    (sandbox.root / "pyproject.toml").write_text("# edited")
+    nox_sessions.python(sandbox.root, "-c", "")
+    assert calls[2:] == [checkout]
+    assert marker.exists()

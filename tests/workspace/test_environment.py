@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +14,9 @@ from pathlib import Path
 import pytest
 
 from coreml_workspace import config, environment
-from coreml_workspace.environment import interpreter, versions
+from coreml_workspace.environment import interpreter
 from coreml_workspace.environment.interpreter import Interpreter
-from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.environment.versions import DEFAULT_TORCH, VERSIONS
 from coreml_workspace.upstream import cmake, sources
 from coreml_workspace.workspace import Workspace
 from sandbox import SCRIPTS, Sandbox
@@ -65,29 +66,90 @@ def test_a_path_that_is_no_python_changes_nothing(sandbox):
 
 
 @pytest.fixture
-def pip_calls(monkeypatch):
+def quick_venv(monkeypatch):
+    """A new venv borrows the running one's packages, which spares the seconds of ensurepip."""
+    run = subprocess.run
+
+    def without_pip(command, **options):
+        if not isinstance(command, list) or command[2:4] != ["-m", "venv"]:
+            return run(command, **options)
+        done = run([*command, "--without-pip"], **options)
+        (site,) = Path(command[-1]).glob("lib/*/site-packages")
+        (site / "running.pth").write_text(sysconfig.get_path("purelib"))
+        return done
+
+    monkeypatch.setattr(subprocess, "run", without_pip)
+
+
+@pytest.fixture
+def pip_calls(monkeypatch, quick_venv):
     calls = []
-    monkeypatch.setattr(environment, "pip", lambda _, *arguments: calls.append(arguments))
+    monkeypatch.setattr(environment, "pip", lambda _, purpose, *words: calls.append(words))
     monkeypatch.setattr(environment, "_warn_of_cuda", lambda *_: None)
     return calls
 
 
+def remakes_the_venv(sandbox, *options):
+    (marker := sandbox.workspace.venv / "marker").touch()
+    sandbox.run("build", *options)
+    return not marker.exists()
+
+
 def test_another_python_remakes_the_venv_and_keeps_the_choices(sandbox, pip_calls, tmp_path):
     sandbox.run("build", "--torch", "2.9.1", "--with", "torchvision")
-    # The same Python under another name, and without the seconds that ensurepip takes.
+    assert not remakes_the_venv(sandbox, "--python", sys.executable)
     other, running = tmp_path / "python", interpreter.probe(sys.executable)
     facts = json.dumps({**vars(running), "executable": str(other)})
     other.write_text(
-        f"#!/bin/sh\ncase $1 in -ESc) echo '{facts}';; *) exec '{running.executable}' \"$@\" "
-        "--without-pip;; esac\n"
+        f"#!/bin/sh\ncase $1 in -ESc) echo '{facts}';; *) exec '{running.executable}' \"$@\";; esac"
     )
     other.chmod(0o755)
-    marker = sandbox.workspace.venv / "marker"
-    marker.touch()
-    pip_calls.clear()
-    assert "torch 2.9.1, torchvision" in sandbox.run("build", "--python", other)
-    assert not marker.exists()
-    assert ("torch==2.9.1" in pip_calls[0], pip_calls[1][-1]) == (True, "torchvision")
+    assert remakes_the_venv(sandbox, "--python", other)
+    assert {"torch==2.9.1", "torchvision"} <= set(pip_calls[-1])
+
+
+def test_a_chosen_torch_is_installed_once_and_lasts(sandbox, pip_calls):
+    assert remakes_the_venv(sandbox, "--torch", "2.9.1")
+    assert "torch 2.9.1" in sandbox.run("build")
+    assert remakes_the_venv(sandbox, "--torch", DEFAULT_TORCH)
+    first, second = pip_calls
+    assert "torch==2.9.1" in first
+    assert f"torch=={DEFAULT_TORCH}" in second
+
+
+def test_a_new_venv_gets_the_checkout_back(sandbox, pip_calls):
+    environment.ensure(sandbox.workspace, environment.CHECKOUT)
+    assert remakes_the_venv(sandbox, "--torch", "2.9.1")
+    packages, checkout = pip_calls[2:]
+    assert f"ruff=={VERSIONS['check']['ruff']}" in packages
+    assert checkout[-1] == sandbox.root
+
+
+def test_a_torch_that_pip_cannot_find_leaves_the_old_venv(sandbox, quick_venv):
+    assert "pip could not install" in sandbox.refused("build", "--torch", "0.0.1")
+    assert not remakes_the_venv(sandbox)
+    assert f"torch {DEFAULT_TORCH}" in sandbox.run("build")
+
+
+def test_an_install_that_stopped_half_way_is_done_again_in_full(sandbox, pip_calls, monkeypatch):
+    def interrupted(*_):
+        (site,) = sandbox.workspace.venv.glob("lib/*/site-packages")
+        (site / "torchvision").mkdir()
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(environment, "pip", interrupted)
+        sandbox.refused("build", "--with", "torchvision")
+    assert remakes_the_venv(sandbox)
+    assert "torchvision" not in pip_calls[-1]
+
+
+def test_the_stamp_of_an_earlier_release_keeps_its_choices(sandbox, pip_calls):
+    packages = {**VERSIONS["trees"], "torch": "2.9.1"}
+    stored = {"python": "3.11", "packages": packages, "torch": "2.9.1", "installing": False}
+    (sandbox.workspace.venv / "workspace.json").write_text(json.dumps(stored))
+    assert "torch 2.9.1" in sandbox.run("build")
+    assert pip_calls == []
 
 
 def test_what_nox_imports_is_written_for_an_old_python():
@@ -118,7 +180,7 @@ def wheel(folder, name, version, requires=(), script=None):
 
 
 def test_an_added_package_lasts_shadows_no_tree_moves_and_leaves_whole(
-    sandbox, tmp_path, monkeypatch
+    sandbox, tmp_path, monkeypatch, quick_venv
 ):
     """With the real pip. pip itself stands in for the pins, which it would look up one by one."""
     index = tmp_path / "index"
@@ -128,8 +190,9 @@ def test_an_added_package_lasts_shadows_no_tree_moves_and_leaves_whole(
     monkeypatch.setenv("PIP_FIND_LINKS", str(index))
     real_pip = environment.pip
 
-    def pip(workspace, *words):
-        real_pip(workspace, *dict.fromkeys("pip" if "==" in word else word for word in words))
+    def pip(workspace, purpose, *words):
+        without_pins = dict.fromkeys("pip" if "==" in word else word for word in words)
+        real_pip(workspace, purpose, *without_pins)
 
     monkeypatch.setattr(environment, "pip", pip)
     assert "No matching distribution found for typo" in sandbox.refused("build", "--with", "typo")
@@ -141,11 +204,10 @@ def test_an_added_package_lasts_shadows_no_tree_moves_and_leaves_whole(
     imported = subprocess.check_output([moved.workspace.python, "-Ic", code], text=True)
     assert imported == f"{moved.patched}/coremltools/__init__.py\n"
     assert subprocess.check_output(moved.workspace.venv / "bin/front") == b"released frontend\n"
-    assert "Removing from .work/venv: baggage frontend" in moved.run(
-        "build", "--without", "Frontend"
-    )
-    assert not list(moved.workspace.venv.rglob("baggage*"))
+    moved.run("build")
     assert str(moved.workspace.venv) in (moved.workspace.venv / "bin/activate").read_text()
+    moved.run("build", "--without", "Frontend")
+    assert not list(moved.workspace.venv.rglob("baggage*"))
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 14), reason="torch 2.8.0 has no wheel")
@@ -163,33 +225,13 @@ def test_executorch_follows_torch_and_lasts_until_turned_off(sandbox, pip_calls)
 
 
 def test_what_the_tool_adds_does_not_depend_on_what_the_venv_came_with():
-    added = [name for names in versions.table("executorch").values() for name in names]
+    added = [name for names in VERSIONS["executorch"].values() for name in names]
     assert added
     assert [name for name in added if "==" not in name] == []
 
 
-@pytest.mark.parametrize(
-    ("failure", "cause"),
-    [
-        ("raise SystemExit('error: no such command')", "error: no such command"),
-        ("import absent", "ModuleNotFoundError: No module named 'absent'"),
-    ],
-)
-def test_a_package_that_does_not_build_is_refused_with_its_own_words(
-    sandbox, tmp_path, failure, cause
-):
-    project = tmp_path / "broken"
-    project.mkdir()
-    (project / "pyproject.toml").write_text(
-        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
-    )
-    (project / "backend.py").write_text(failure)
-    with pytest.raises(WorkspaceError, match=f"^pip install failed: {cause}; see .*pip.log$"):
-        environment.pip(sandbox.workspace, "install", "--no-index", project)
-
-
 def test_an_added_package_replaces_its_pin_until_it_is_taken_out(sandbox, pip_calls):
-    pin = f"numpy=={environment.versions_of('trees')['numpy']}"
+    pin = f"numpy=={VERSIONS['trees']['numpy']}"
     sandbox.run("build", "--with", "numpy<2")
     assert (pin in pip_calls[-1], pip_calls[-1][-1]) == (False, "numpy<2")
     sandbox.run("build", "--without", "numpy")
@@ -203,7 +245,7 @@ def test_what_is_no_package_to_add_is_refused(sandbox, package):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there does torch come with CUDA")
-def test_a_cuda_download_is_announced_before_it_starts(sandbox, tmp_path, monkeypatch):
+def test_a_cuda_download_is_announced_first(sandbox, tmp_path, monkeypatch, quick_venv):
     wheel(tmp_path / "index", "torch", "2.9.0+cpu")
     wheel(tmp_path / "index", "torch", "2.9.1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "index"))

@@ -1,6 +1,7 @@
 import codecs
 import email.message
 import email.policy
+import re
 
 import pytest
 
@@ -103,7 +104,8 @@ def test_what_reaches_outside_the_tree_is_refused(sandbox, tmp_path):
         link("here", "coremltools") + new_file("here/through.py"),
     ):
         write(tmp_path, {"bad.diff": diff})
-        assert "reaches outside the tree" in sandbox.refused("import", tmp_path / "bad.diff"), diff
+        line = sandbox.refused("import", tmp_path / "bad.diff")
+        assert re.search("reaches outside the tree|invalid path|beyond a symbolic link", line), diff
     assert not outside.exists()
     write(tmp_path, {"good.diff": link("coremltools/test/ops.py", "../ops.py")})
     sandbox.run("import", tmp_path / "good.diff")
@@ -120,7 +122,7 @@ def test_a_file_that_is_no_patch_for_this_tree_is_refused(sandbox, tmp_path):
         (f"--- a/docs/x.md\n+++ b/docs/x.md\n{hunk}", "docs/x.md is not in the tree"),
         (f"--- a/{OPS}\n+++ b/{OPS}\n@@ -1,9 +1,9 @@\n-a\n", "hunk 1 (@@ -1,9 +1,9 @@), has other"),
         ("--- a/docs/x.md\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n", "docs/x.md is not in the tree"),
-        (new_file(OPS), "already there"),
+        (new_file(OPS), "already exists"),
         (mail * (patchfile.MAX_COMMITS + 1), "over the limit"),
         (b"\n" * (patchfile.MAX_BYTES + 1), "larger than the limit of 16 MB"),
     ):

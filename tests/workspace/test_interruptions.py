@@ -95,7 +95,7 @@ def test_struck_at_every_step(sandbox, tmp_path, how, scenario):
 def kill_once_the_journal_is_written(sandbox, *command):
     for step in itertools.count(1):
         sandbox.cli("kill", step, *command, launcher=[SCRIPT], status=-signal.SIGKILL)
-        if state.journal_path(sandbox.workspace).exists():
+        if sandbox.workspace.journal.exists():
             return
 
 

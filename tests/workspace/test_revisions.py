@@ -48,14 +48,14 @@ def test_a_pull_request_stands_on_its_own_base(sandbox, remote, source):
     assert [patch.slug for patch in found.patches] == ["return-1", "return-2"]
     assert changes(sandbox, found) == ["return 2"]
     assert untouched(sandbox) == before
-    with pytest.raises(WorkspaceError, match="has no pull request 8"):
+    with pytest.raises(WorkspaceError, match=r"refs/pull/8/head.*check the number"):
         revisions.of_pull_request(built, 8)
 
     remote.rename(remote.with_name("out of reach"))
     offline = revisions.of_pull_request(built, 7)
     assert (offline.base, offline.tip) == (found.base, found.tip)
     assert "could not be fetched" in offline.notes[0]
-    with pytest.raises(WorkspaceError, match=r"check the network.*test --patch 8\.patch"):
+    with pytest.raises(WorkspaceError, match=r"the network.*test --patch 8\.patch"):
         revisions.of_pull_request(built, 8)
 
 

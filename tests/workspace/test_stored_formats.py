@@ -10,7 +10,6 @@ import pytest
 
 from ab_samples import FAILED, PASSED, case, conclude, full_matrix
 from ab_sandbox import FILES, commit_fix, results, verdicts
-from coreml_workspace import environment
 from coreml_workspace.ab.results import codec
 from coreml_workspace.ab.results.cases import Size, Trial
 from coreml_workspace.ab.results.document import ChangedCode
@@ -57,9 +56,7 @@ def test_a_workspace_and_shards_of_the_first_release_open(first_release, tmp_pat
 
     assert "GOOD: 1 fixed, 0 regressed, 5 still passing" in ws.run("merge", *shards)
     assert is_within(theirs, results(ws))
-    record = environment.contents(ws.workspace)
-    record.packages |= environment.versions_of("trees")
-    environment.record(ws.workspace, record)
+    ws.stamp_the_venv()
     assert "Up to date" in ws.run("build")
     assert "uncommitted coremltools/ops.py" in ws.run("status")
     ws.run("test")

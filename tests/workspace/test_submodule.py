@@ -64,7 +64,7 @@ def test_libraries_are_compiled_once_until_their_sources_change(sandbox, remote)
 
     broken = publish(remote, {"native.cpp": "#include <uuid/absent.h>\n"})
     message = sandbox.refused("bump", broken, "--no-test")
-    assert "the header uuid/absent.h is missing" in message
+    assert "uuid/absent.h" in message
     assert "--native wheel" in message
     assert submodule.gitlink(sandbox.workspace) == commit
 

@@ -43,12 +43,12 @@ def test_a_typed_file_reads_as_the_clean_one(workspace, way):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("commit", "comit", "unknown key 'pin.comit'"),
-        ("[slices]", "[slice]", "unknown key 'slice'"),
-        ('"9.0"', "9.0", "version is 9.0: it must be a version"),
+        ("commit", "comit", r"unknown field `comit` - at `\$.pin`"),
+        ("[slices]", "[slice]", "unknown field `slice`"),
+        ('"9.0"', "9.0", "Expected `str`, got `float`.*pin.version"),
         ("a" * 40, "aaaaaaa", "40 hex digits"),
         ('"r"', '"--upload-pack=x"', "a git URL"),
-        ('["test_x.py::TestPad"]', "[]", "slices.pad must list"),
+        ('["test_x.py::TestPad"]', "[]", "length >= 1.*slices"),
         ("format = 1", "format = 2", "upgrade coreml-workspace"),
         ("[pin]", "[pin", "line 2"),
         ("[slices]", "#" * (1 << 20), "limit of 1 MB"),

@@ -1,4 +1,4 @@
-"""Check, with no build, that patches/series, patches/, workspace.toml and the gitlink agree."""
+"""Checks, with no build, that patches/series, patches/, workspace.toml and the gitlink agree."""
 
 import sys
 from collections.abc import Iterator

@@ -1,17 +1,15 @@
-"""The command line: pick a verb, hold the lock, and turn errors into one line."""
+"""Parses the command line, and runs a verb under the workspace's lock."""
 
 import argparse
 import importlib
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
 from coreml_workspace import __version__
-from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.cli.failures import exit_status
 from coreml_workspace.locking import exclusive
-from coreml_workspace.output import printable
 from coreml_workspace.sync import transaction
 from coreml_workspace.workspace import Workspace, find
 
@@ -42,24 +40,7 @@ exit status: 0 good, 1 a bad verdict, 2 the run was invalid or could not start""
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     verb = _top_parser().parse_args(words[:1]).verb
-    try:
-        args = parser_for(verb).parse_args(words[1:])
-        status = _run(verb, args)
-        sys.stdout.flush()
-        return status
-    except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 2
-    except WorkspaceError as error:
-        problem = str(error)
-    except OSError as error:
-        place = f" ({error.filename})" if error.filename else ""
-        problem = f"{error.strerror or error}{place}: put that right and run the command again"
-    except KeyboardInterrupt:
-        problem = "interrupted: run the command again to carry on"
-    print(f"error: {printable(problem)}", file=sys.stderr)
-    return 2
+    return exit_status(lambda: run(verb, parser_for(verb).parse_args(words[1:])))
 
 
 def parser_for(verb: str) -> argparse.ArgumentParser:
@@ -94,13 +75,10 @@ def _command(verb: str) -> ModuleType:
     return importlib.import_module(f"coreml_workspace.cli.verbs.{name}")
 
 
-def _run(verb: str, args: argparse.Namespace) -> int:
-    run = _command(verb).run
-    if verb == "init":
-        return int(run(Workspace(args.directory.absolute()), args))
-    workspace = find(Path.cwd())
-    if verb == "status":
-        return int(run(workspace, args))
+def run(verb: str, args: argparse.Namespace) -> int:
+    workspace = Workspace(args.directory.absolute()) if verb == "init" else find(Path.cwd())
+    if verb in ("init", "status"):
+        return int(_command(verb).run(workspace, args))
     with exclusive(workspace.work / "lock"):
         transaction.recover(workspace)
-        return int(run(workspace, args))
+        return int(_command(verb).run(workspace, args))

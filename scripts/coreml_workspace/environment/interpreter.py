@@ -1,20 +1,19 @@
-"""Which Pythons and platforms can work, found out before anything is downloaded."""
+"""Checks that a Python and its platform can work, before anything is downloaded."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-import shutil
 import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from coreml_workspace.environment import versions
+from coreml_workspace.environment.versions import DEFAULT_TORCH, VERSIONS
 from coreml_workspace.errors import WorkspaceError
 
-OLDEST = (3, 11, 4)
+OLDEST = "3.11.4"
 _PROBE = """\
 import json, os, platform, sys, sysconfig
 print(json.dumps({
@@ -32,13 +31,13 @@ print(json.dumps({
 @dataclass(frozen=True)
 class Interpreter:
     executable: str
-    """The one behind any venv and link."""
+    """The real file, behind any venv and symbolic link."""
     version: str
     kind: str
     system: str
     machine: str
     release: str
-    """Of macOS, or of glibc."""
+    """The version of macOS, or of glibc."""
 
     @property
     def minor(self) -> str:
@@ -48,23 +47,18 @@ class Interpreter:
     def tag(self) -> str:
         return "cp" + self.minor.replace(".", "")
 
-    @property
-    def platform(self) -> str:
-        system = "macOS" if self.system == "darwin" else "Linux with glibc"
-        return f"{system} {self.release or '(none)'} ({self.machine})"
-
 
 def numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
 def probe(python: str | Path) -> Interpreter:
-    """`python` is a path, or a name on the PATH."""
+    """Ask a Python about itself. `python` is a path, or a name on the PATH."""
     # Without this, a Python built for an old macOS is told that every later one is 10.16.
     env = {**os.environ, "SYSTEM_VERSION_COMPAT": "0"}
-    command = [os.fspath(Path(python).expanduser()) if "~" in str(python) else python]
+    command = [os.path.expanduser(python), "-ESc", _PROBE]  # noqa: PTH111
     try:
-        done = subprocess.run([*command, "-ESc", _PROBE], env=env, input=b"", capture_output=True)
+        done = subprocess.run(command, env=env, input=b"", capture_output=True)
         return Interpreter(**json.loads(done.stdout))
     except (OSError, ValueError, TypeError):
         raise WorkspaceError(
@@ -73,35 +67,30 @@ def probe(python: str | Path) -> Interpreter:
         ) from None
 
 
-def require_usable(python: Interpreter) -> None:
+def require_supported(python: Interpreter, torch: str | None) -> None:
+    """Raise, with a way out. A torch that versions.toml does not list is left to pip."""
+    releases = VERSIONS["torch-wheels"]
     if python.system not in ("linux", "darwin"):
         raise WorkspaceError(
             f"coremltools has no native libraries for {python.system}: use macOS or Linux, "
             "which on Windows is WSL"
         )
-    if numbers(python.version) < OLDEST or python.kind != "CPython":
-        newest = versions.table("torch-wheels")[versions.Choices().torch_version]["python"]
-        raise WorkspaceError(
-            f"{python.kind} {python.version} cannot work here: {_choose_a_python(newest)}"
-        )
-
-
-def require_torch(python: Interpreter, torch: str) -> None:
-    """Only the releases in versions.toml are checked. For any other, pip has the last word."""
-    releases = versions.table("torch-wheels")
-    wanted = releases.get(torch.partition("+")[0])
+    if numbers(python.version) < numbers(OLDEST) or python.kind != "CPython":
+        way_out = _use_python(releases[DEFAULT_TORCH])
+        raise WorkspaceError(f"{python.kind} {python.version} cannot work here: {way_out}")
+    wanted = torch and releases.get(torch.partition("+")[0])
     if not wanted or _has_wheel(wanted, python):
         return
-    problem = f"torch {torch} has no wheel for Python {python.minor} on {python.platform}"
-    older_python = replace(python, version="3.11")
-    for candidate in (python, older_python):
+    system = "macOS" if python.system == "darwin" else "Linux with glibc"
+    platform = f"{system} {python.release or '(none)'} ({python.machine})"
+    problem = f"torch {torch} has no wheel for Python {python.minor} on {platform}"
+    for candidate in (python, replace(python, version=OLDEST)):
         for version, release in releases.items():
             if _has_wheel(release, candidate):
                 options = f"--torch {version} {release.get('needs', '')}".strip()
                 if candidate is python:
                     raise WorkspaceError(f"{problem}: run `build {options}`")
-                also = "" if version == torch else f", and `{options}`"
-                raise WorkspaceError(f"{problem}: {_choose_a_python(release['python'])}{also}")
+                raise WorkspaceError(f"{problem}: {_use_python(release)} and `{options}`")
     raise WorkspaceError(f"{problem}: use macOS, or Linux with glibc 2.28 on x86_64 or aarch64")
 
 
@@ -114,17 +103,5 @@ def _has_wheel(release: dict[str, Any], python: Interpreter) -> bool:
     )
 
 
-def _choose_a_python(newest: str) -> str:
-    names = [f"python3.{minor}" for minor in range(OLDEST[1], numbers(newest)[1] + 1)]
-    example = next(filter(_is_new_enough, filter(shutil.which, names)), "PATH")
-    return (
-        f"use CPython {'.'.join(map(str, OLDEST))} to {newest}, "
-        f"with `nox -s build -- --python {example}` or `build --python {example}`"
-    )
-
-
-def _is_new_enough(name: str) -> bool:
-    try:
-        return numbers(probe(name).version) >= OLDEST
-    except WorkspaceError:  # as pyenv's stand-in for a version that is not selected
-        return False
+def _use_python(release: dict[str, Any]) -> str:
+    return f"use CPython {OLDEST} to {release['python']}, with `build --python PATH`"

@@ -1,4 +1,4 @@
-"""What in the venv points elsewhere, kept relative so that the workspace can be moved."""
+"""Links the venv to the workspace by relative paths, so that the workspace can be moved."""
 
 from __future__ import annotations
 
@@ -28,13 +28,25 @@ _WRITE_ACTIVATE = (
 )
 
 
-def linked_version(site: Path) -> str | None:
-    """The version under which .work/patched is installed, if it is."""
-    found = [path.stem.partition("-")[2] for path in site.glob("coremltools-*.dist-info")]
-    return found[0] if found and (site / _LINK).exists() else None
+def installed(workspace: Workspace) -> set[Path]:
+    """Return the top-level entries of site-packages."""
+    return set(workspace.venv.glob("lib/*/site-packages/[!_]*"))
 
 
-def link_patched_tree(workspace: Workspace, site: Path, version: str | None) -> None:
+def linked_version(workspace: Workspace) -> str | None:
+    """Return the version under which .work/patched is installed, if it is."""
+    infos = workspace.venv.glob("lib/*/site-packages/coremltools-*.dist-info")
+    linked = (info for info in infos if info.with_name(_LINK).exists())
+    return next((info.stem.partition("-")[2] for info in linked), None)
+
+
+def refresh(workspace: Workspace, version: str | None) -> None:
+    for site in workspace.venv.glob("lib/*/site-packages"):
+        _link_patched_tree(workspace, site, version)
+        _make_movable(workspace, site)
+
+
+def _link_patched_tree(workspace: Workspace, site: Path, version: str | None) -> None:
     """Make .work/patched the venv's only coremltools. With no version, leave it none.
 
     These are the files of `pip install -e`, which would also leave build products in the tree,
@@ -49,12 +61,12 @@ def link_patched_tree(workspace: Workspace, site: Path, version: str | None) -> 
     if all((site / name).exists() for name in texts) and not (site / "coremltools").exists():
         return
     for other in (site / "coremltools", *site.glob("coremltools-*.dist-info")):
-        shutil.rmtree(other, ignore_errors=True)  # the last pin's, or a release that pip put here
+        shutil.rmtree(other, ignore_errors=True)  # It is the last pin's, or a dependency.
     if version:
         files.write_together({site / name: text.encode() for name, text in texts.items()})
 
 
-def make_movable(workspace: Workspace, site: Path) -> None:
+def _make_movable(workspace: Workspace, site: Path) -> None:
     """pip and venv write absolute paths into the scripts, and into the tool's own link."""
     folder = workspace.python.parent
     for script in folder.iterdir():
@@ -66,7 +78,7 @@ def make_movable(workspace: Workspace, site: Path) -> None:
         # If .work is a symbolic link, no relative path holds for both of its names.
         if link.read_bytes().strip() == os.fsencode(source) and (site / relative).is_dir():
             files.write_atomically(link, f"{relative}\n")
-    activate = folder / "activate"  # a sourced script cannot know where it lies
+    activate = folder / "activate"  # A sourced script cannot know where it lies.
     if activate.exists() and os.fsencode(workspace.venv) not in activate.read_bytes():
         subprocess.run([workspace.python, "-Ic", _WRITE_ACTIVATE], capture_output=True)
 

@@ -1,1 +1,1 @@
-"""Running git, and making, applying and merging diffs and commits with it."""
+"""Runs git, and makes, applies and merges diffs and commits with it."""

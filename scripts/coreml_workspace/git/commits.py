@@ -1,14 +1,15 @@
-"""Commits: their messages and trailers, and reading and writing them."""
+"""Reads and writes commits, with their messages and trailers."""
 
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from coreml_workspace.git.run import git, git_bytes
+from coreml_workspace.git.run import TOOL_IDENTITY, git, git_bytes
 
 TRAILERS = ("Upstream-Status", "Depends-On", "Changes-Test", "Fixes", "Related", "Overlaps")
 NAME_TRAILER = "Patch-Name"
+UNDATED = "@946684800 +0000"
 
 
 @dataclass(frozen=True)
@@ -16,9 +17,9 @@ class CommitData:
     """What a commit says, apart from where it lies."""
 
     message: str
-    author_name: str
-    author_email: str
-    date: str
+    author_name: str = TOOL_IDENTITY[0]
+    author_email: str = TOOL_IDENTITY[1]
+    date: str = UNDATED
     """The author's date, in a form that git reads."""
 
     @property
@@ -31,24 +32,20 @@ class CommitData:
 
     @property
     def body(self) -> str:
-        """The message below the subject, without the workspace's trailers."""
+        """Return the message below the subject, without the workspace's trailers."""
         return without_trailers(self.full_body, *TRAILERS, NAME_TRAILER)
 
     @property
     def trailers(self) -> dict[str, list[str]]:
-        """The values of each of TRAILERS: an empty list for one that is absent."""
+        """Return the values of each of TRAILERS: an empty list for one that is absent."""
         found = {key: trailer_values(self.full_body, key) for key in TRAILERS}
-        return {**found, "Depends-On": dependencies(self.full_body)}
+        names = " ".join(found["Depends-On"]).replace(",", " ").split()
+        return {**found, "Depends-On": [name.removesuffix(".patch") for name in names]}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Commit(CommitData):
     id: str
-
-
-def dependencies(text: str) -> list[str]:
-    names = " ".join(trailer_values(text, "Depends-On")).replace(",", " ").split()
-    return [name.removesuffix(".patch") for name in names]
 
 
 def _trailer(key: str) -> re.Pattern[str]:
@@ -70,7 +67,7 @@ def join_message(*paragraphs: str) -> str:
 
 
 def read(repo: Path, base: str, head: str) -> list[Commit]:
-    """The commits of base..head, oldest first."""
+    """Return the commits of base..head, oldest first."""
     log = git_bytes(
         repo,
         *("log", "-z", "--reverse", "--topo-order", "--date=raw"),
@@ -79,7 +76,7 @@ def read(repo: Path, base: str, head: str) -> list[Commit]:
     text = log.decode(errors="backslashreplace")
     records = (record.split("\n", 4) for record in text.split("\0")[:-1])
     return [
-        Commit(message.strip("\n"), name, email, f"@{date}", id)
+        Commit(message.strip("\n"), name, email, f"@{date}", id=id)
         for id, name, email, date, message in records
     ]
 

@@ -9,12 +9,12 @@ from itertools import takewhile
 from coreml_workspace.errors import WorkspaceError
 
 _HEADER = re.compile(rb"(@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@)(.*)")
-_NAME = rb"(.*?)(?:\t.*| +\d{4}-\d\d-\d\d .*)?$"  # a date may follow
+_NAME = rb"(.*?)(?:\t.*| +\d{4}-\d\d-\d\d .*)?$"  # A date may follow.
 _SAME_NAME_TWICE = rb'diff --git ("?(?:[^/]*/)?(.+)) "?(?:[^/]*/)?\2$'
 # The text after a hunk may be prose, but these can only be lines that its header failed to count:
 # an indented line right after it, a removal with only context between, any addition, a broken @@.
 _UNCOUNTED = re.compile(rb"\A[ \t]+\S|\A(?: .*\n|\n)*-(?!- ?$|--)|^\+|^@@", re.MULTILINE)
-# A person's signature may hold anything, such as a phone number. Git's holds only its version.
+# A user's signature may hold anything, such as a phone number. Git's holds only its version.
 _SIGNATURE = re.compile(rb"^-- ?\n(?!\d+\.\d+|[-+])", re.MULTILINE)
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
@@ -40,7 +40,7 @@ class Hunk:
 
     @property
     def leading(self) -> int:
-        """How many lines of context come before the first change."""
+        """Count the lines of context before the first change."""
         return len(list(takewhile(_is_context, self.lines)))
 
     @property
@@ -86,17 +86,17 @@ class FileDiff:
 
 
 def split_lines(text: bytes) -> list[bytes]:
-    """As git counts lines: a carriage return ends none."""
+    """Split as git does, for which a carriage return ends no line."""
     return re.findall(rb"[^\n]*\n|[^\n]+", text)
 
 
 def prefix_length(diff: bytes) -> int:
-    """1 for the usual a/ and b/. With diff.noprefix, git writes the same path twice."""
+    """Return 1 for the usual a/ and b/. With diff.noprefix, git writes the same path twice."""
     return 0 if re.search(rb"^diff --git (.+) \1$", diff, re.MULTILINE) else 1
 
 
 def parse(diff: bytes, name: str = "the diff") -> list[FileDiff]:
-    """Raises if a hunk is not as long as its header says, where git would drop lines silently."""
+    """Raise if a hunk is not as long as its header says, where git would drop lines silently."""
     strip, lines, files = prefix_length(diff), split_lines(diff), []
     position = _next_header(lines, 0)
     while position < len(lines):
@@ -123,7 +123,7 @@ def _names_files(lines: list[bytes], position: int) -> bool:
 
 
 def _next_header(lines: list[bytes], start: int) -> int:
-    """The position of the next file's or hunk's header. Before the first file, @@ is only text."""
+    """Find the next file's or hunk's header. Before the first file, @@ is only text."""
     for position in range(start, len(lines)):
         line = lines[position]
         starts_file = line.startswith(b"diff --git ") or _names_files(lines, position)
@@ -133,7 +133,7 @@ def _next_header(lines: list[bytes], start: int) -> int:
 
 
 def _hunk(lines: list[bytes], position: int, number: int, where: str) -> tuple[Hunk, int]:
-    """The hunk whose header is at `position`, and the position of the next header."""
+    """Return the hunk whose header is at `position`, and the position of the next header."""
     header = _HEADER.match(lines[position])
     assert header
     label = f"hunk {number} ({header[1].decode()})"
@@ -174,7 +174,7 @@ def _file(header: bytes, strip: int) -> FileDiff:
         return os.fsdecode(name.split(b"/", skipped)[-1])
 
     old, new = (path(marks + _NAME, strip) for marks in (b"--- ", rb"\+\+\+ "))
-    if old and new and new.startswith(old):  # as git reads `diff ops.py ops.py.new`
+    if old and new and new.startswith(old):  # Git reads `diff ops.py ops.py.new` so.
         new = old
     target = path(rb"(?:rename|copy) to (.*)", 0) or new or old or path(_SAME_NAME_TWICE, strip)
     source = path(rb"(?:rename|copy) from (.*)", 0) or target

@@ -1,12 +1,12 @@
-"""Carrying the change between two git trees over to a third, with no working files involved."""
+"""Merges the change between two git trees into a third. No working files are involved."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import diffs, hunks, placing
-from coreml_workspace.git.run import GitError, git, git_bytes, private_index, unmerged
+from coreml_workspace.git.run import GitError, git, index_of, read_blob, unmerged
+from coreml_workspace.output import some
 
 
 class DoesNotApply(WorkspaceError):
@@ -18,19 +18,25 @@ class Conflict(DoesNotApply):
 
 
 def merge(repo: Path, old: str, new: str, onto: str, name: str) -> str:
-    """The tree `onto` with the change from `old` to `new`, which an error calls `name`."""
+    """Return the tree `onto` with the change from `old` to `new`, which an error calls `name`."""
     differing = set(diffs.changed_paths(repo, onto, new))
-    if settled := [entry for entry in diffs.entries(repo, old, new) if entry[2] not in differing]:
-        old = diffs.with_entries(repo, old, settled)  # git would fail to delete a file again
-    with private_index() as env:
-        git(repo, "read-tree", onto, env=env)
-        if diff := diffs.between(repo, old, new):
-            try:
+    if settled := [entry for entry in diffs.entries(repo, old, new) if entry.path not in differing]:
+        old = diffs.with_entries(repo, old, settled)  # Git would fail to delete a file again.
+    with index_of(repo, onto) as env:
+        try:
+            if diff := diffs.between(repo, old, new):
                 git(repo, "apply", "--cached", "--3way", input=diff, env=env)
-            except GitError as error:
-                raise _explain(repo, error, unmerged(repo, env), (old, new), name) from None
+        except GitError as error:
+            if error.status != 1:  # The machine is at fault, not the patch.
+                raise
+            cause = f"this tree ({error.cause.removeprefix('error: ')})"
+            if conflicts := unmerged(repo, env):
+                functions = sorted(_edited_bodies(repo, old, new).get(conflicts[0], ()))
+                edits = f" (it edits {some(functions, 4)})" if functions else ""
+                cause = f"{some(conflicts)}{edits}, where this tree has changed the same lines"
+            raise Conflict(f"{name} conflicts in {cause}: remake it for this tree") from None
         merged = git(repo, "write-tree", env=env)
-    for path, function in strays(repo, old, new, onto, merged):
+    for path, function in misplaced_changes(repo, old, new, onto, merged):
         raise Conflict(
             f"{name} conflicts in {path}: a merge would put its change into {function}, "
             "where it was not written; remake it for this tree"
@@ -38,8 +44,10 @@ def merge(repo: Path, old: str, new: str, onto: str, name: str) -> str:
     return merged
 
 
-def strays(repo: Path, old: str, new: str, onto: str, merged: str) -> Iterator[tuple[str, str]]:
-    """Each file and function that the merge has changed in place of a look-alike.
+def misplaced_changes(
+    repo: Path, old: str, new: str, onto: str, merged: str
+) -> Iterator[tuple[str, str]]:
+    """Yield each file and function that the merge has changed in place of a look-alike.
 
     That happens when `onto` has changed a function, and has a copy of its old text beside it.
     """
@@ -55,14 +63,14 @@ def strays(repo: Path, old: str, new: str, onto: str, merged: str) -> Iterator[t
     for path in paths:
         missed = meant.get(path, set()) - reached.get(path, set())
         if missed and (others := reached.get(path, set()) - meant[path]):
-            text = git_bytes(repo, "cat-file", "blob", f"{onto}:{path}")
+            text = read_blob(repo, f"{onto}:{path}")
             # If the function that it was written for is gone, git has followed a rename.
             if not missed.isdisjoint(map(placing.defined_name, text.splitlines())):
                 yield path, min(others)
 
 
 def _edited_bodies(repo: Path, old: str, new: str) -> dict[str | None, set[str]]:
-    """For each file, the top-level functions and classes in which indented lines change."""
+    """Return, by file, the top-level functions and classes in which indented lines change."""
     return {
         file.target: {
             name
@@ -72,19 +80,3 @@ def _edited_bodies(repo: Path, old: str, new: str) -> dict[str | None, set[str]]
         }
         for file in hunks.parse(diffs.between(repo, old, new, "--unified=0"))
     }
-
-
-def _explain(
-    repo: Path, error: GitError, conflicts: list[str], change: tuple[str, str], name: str
-) -> WorkspaceError:
-    if conflicts:
-        functions = ", ".join(sorted(_edited_bodies(repo, *change).get(conflicts[0], ()))[:4])
-        where = ", ".join(conflicts[:3]) + (f" (it edits {functions})" if functions else "")
-        cause = f"{where}, where this tree has changed the same lines"
-    elif found := re.search(r"error: (.*): does not exist in index", error.stderr):
-        cause = f"{found[1]}, which is not in this tree"
-    elif found := re.search(r"error: (.*): (patch does not apply|already exists)", error.stderr):
-        cause = f"{found[1]}, which this tree has changed too"
-    else:
-        return error
-    return Conflict(f"{name} conflicts in {cause}: remake it for this tree")

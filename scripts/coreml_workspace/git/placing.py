@@ -1,4 +1,4 @@
-"""Where a hunk belongs in a file that it may not have been made for. Pure.
+"""Finds where a hunk belongs in a file that it may not have been made for.
 
 `git apply` takes the nearest lines that look right, and upstream's converters are full of
 look-alikes. Here a hunk has one place, in the function that its heading names, or it has none.
@@ -15,26 +15,18 @@ _DEFINITION = re.compile(rb"([ \t]*)(?:async +)?(?:def|class) +(\w+)")
 _CANDIDATES_SHOWN = 6
 
 
-class NoPlace(Exception):
+class HunkRejected(Exception):
     """The message names the hunk, and says what is wrong with it."""
 
 
-class Ambiguous(NoPlace):
-    pass
-
-
-@dataclass(frozen=True)
-class Leeway:
-    less_context: bool = False
-    """Whether a hunk may shed context that differs, inside the function that it names."""
-    is_new_name: Callable[[str], bool] = lambda name: False
-    """Whether a function may have got this name after the hunk was made."""
+class AmbiguousHunk(HunkRejected):
+    """The hunk fits in more than one place."""
 
 
 @dataclass(frozen=True)
 class _Place:
     hunk: Hunk
-    """Moved to this place."""
+    """The hunk, moved to this place."""
     applied: bool = False
     """Whether the file already has the hunk's new lines there."""
 
@@ -49,7 +41,7 @@ def defined_name(line: bytes) -> str | None:
 
 
 def enclosing(lines: Lines, position: int) -> list[str]:
-    """The nearest function or class above a position, then the nearest one at the top level."""
+    """Name the nearest function or class above a position, then the nearest top-level one."""
     names: list[str] = []
     for line in reversed(lines[:position]):
         if (found := _DEFINITION.match(line)) and not (names and found[1]):
@@ -74,23 +66,30 @@ def is_under_its_heading(hunk: Hunk, lines: Lines) -> bool:
     return not name or names_itself or name in enclosing(lines, hunk.start)
 
 
-def place(hunks: Sequence[Hunk], lines: Lines, leeway: Leeway) -> list[Hunk]:
-    """The hunks that are still to be applied, each moved to its one place."""
-    options = _in_order([_places(hunk, lines, leeway) for hunk in hunks])
+def place(
+    hunks: Sequence[Hunk], lines: Lines, fuzz: bool, is_new_name: Callable[[str], bool]
+) -> list[Hunk]:
+    """Return the hunks that are still to be applied, each moved to its one place.
+
+    `is_new_name` tells whether a function may have been renamed after the hunks were made.
+    """
+    options = _in_order([_places(hunk, lines, fuzz, is_new_name) for hunk in hunks])
     for hunk, places in zip(hunks, options, strict=True):
         if not places:
-            raise NoPlace(f"{hunk.label}, does not match the file in the order of its hunks")
+            raise HunkRejected(f"{hunk.label}, does not match the file in the order of its hunks")
         if places[1:]:
-            raise Ambiguous(f"{hunk.label}, fits in several places: {_listed(places, lines)}")
+            raise AmbiguousHunk(f"{hunk.label}, fits in several places: {_listed(places, lines)}")
     return [only.hunk for (only,) in options if not only.applied]
 
 
-def _places(hunk: Hunk, lines: Lines, leeway: Leeway) -> list[_Place]:
+def _places(
+    hunk: Hunk, lines: Lines, fuzz: bool, is_new_name: Callable[[str], bool]
+) -> list[_Place]:
     anywhere = _matches(hunk, lines, at_the_edges=True)
     if places := [one for one in anywhere if is_under_its_heading(one.hunk, lines)]:
         return places
     name = defined_name(hunk.heading)
-    for shorter in _with_less_context(hunk) if leeway.less_context and name else ():
+    for shorter in _with_less_context(hunk) if fuzz and name else ():
         matches = _matches(shorter, lines, at_the_edges=False)
         places = [one for one in matches if name in enclosing(lines, one.hunk.start)]
         # Two lines of context side by side do not show that anything was removed between them.
@@ -98,10 +97,10 @@ def _places(hunk: Hunk, lines: Lines, leeway: Leeway) -> list[_Place]:
         if any(adds or not one.applied for one in places):
             return places
     if not anywhere:
-        raise NoPlace(f"{hunk.label}, does not match the file")
-    if not anywhere[1:] and any(map(leeway.is_new_name, enclosing(lines, anywhere[0].hunk.start))):
+        raise HunkRejected(f"{hunk.label}, does not match the file")
+    if not anywhere[1:] and any(map(is_new_name, enclosing(lines, anywhere[0].hunk.start))):
         return anywhere
-    raise NoPlace(f"{hunk.label}, is for {name}, but matches only {_listed(anywhere, lines)}")
+    raise HunkRejected(f"{hunk.label}, is for {name}, but matches only {_listed(anywhere, lines)}")
 
 
 def _matches(hunk: Hunk, lines: Lines, *, at_the_edges: bool) -> list[_Place]:
@@ -120,7 +119,7 @@ def _matches(hunk: Hunk, lines: Lines, *, at_the_edges: bool) -> list[_Place]:
         ]
 
     old, new = find(hunk.old, False), find(hunk.new, True) if hunk.new else []
-    if not hunk.old:  # it fits everywhere, so to find its lines somewhere proves nothing
+    if not hunk.old:  # It fits everywhere, so finding its new lines proves nothing.
         return old
     # One side can be part of the other, as when a hunk adds lines that end as its context does.
     short, long = (old, new) if len(hunk.old) < len(hunk.new) else (new, old)
@@ -141,7 +140,7 @@ def _with_less_context(hunk: Hunk) -> Iterator[Hunk]:
 
 
 def _in_order(options: list[list[_Place]]) -> list[list[_Place]]:
-    """Without the places that would put a hunk above an earlier one, or below a later one."""
+    """Drop the places that would put a hunk above an earlier one, or below a later one."""
     floor, ceiling = 0, float("inf")
     for places in options:
         places[:] = [one for one in places if one.hunk.start + one.hunk.leading >= floor]

@@ -1,11 +1,11 @@
-"""The one place that runs git."""
+"""Runs git. No other module does."""
 
 import os
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from coreml_workspace.errors import WorkspaceError
@@ -26,7 +26,7 @@ _ISOLATION = {
     "GIT_COMMITTER_EMAIL": TOOL_IDENTITY[1],
     "LC_ALL": "C",
 }
-# These also outrank what a person has set in the repository itself.
+# These also outrank what a user has set in the repository itself.
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
     f"core.attributesFile={os.devnull}",
@@ -54,11 +54,11 @@ _LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "G
 
 
 class GitError(WorkspaceError):
-    def __init__(self, repo: Path, verb: str, stderr: str) -> None:
+    def __init__(self, repo: Path, verb: str, status: int, stderr: str) -> None:
         lines = [line for line in stderr.splitlines() if line.strip()] or ["no message"]
         cause = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[-1])
         super().__init__(f"git {verb} failed in {repo}: {cause}")
-        self.stderr, self.cause = stderr, cause
+        self.status, self.cause = status, cause
 
 
 def git(
@@ -70,7 +70,7 @@ def git(
 def git_bytes(
     repo: Path, *args: str | Path, input: bytes | None = None, env: Mapping[str, str] | None = None
 ) -> bytes:
-    """Run git at the top of `repo`, deaf to the person's settings, hooks and environment."""
+    """Run git at the top of `repo`, ignoring the user's settings, hooks and environment."""
     inherited = {
         name: value
         for name, value in os.environ.items()
@@ -83,8 +83,8 @@ def git_bytes(
     return _run(repo, options, args, input, {**inherited, **_ISOLATION, **ceiling, **(env or {})})
 
 
-def personal_git(repo: Path, *args: str | Path) -> str:
-    """Run git with the person's settings: for their identity, their repository and the network."""
+def user_git(repo: Path, *args: str | Path) -> str:
+    """Run git with the user's settings: for their identity, their repository and the network."""
     env = {name: value for name, value in os.environ.items() if name not in _LOCATIONS}
     options = ["-c", f"core.hooksPath={os.devnull}"]
     return _run(repo, options, args, None, env).decode(errors="replace").strip()
@@ -104,12 +104,12 @@ def _run(
     except FileNotFoundError:
         raise WorkspaceError("git is not on the PATH: install git 2.32 or later") from None
     if done.returncode:
-        raise GitError(repo, str(args[0]), done.stderr.decode(errors="replace"))
+        raise GitError(repo, str(args[0]), done.returncode, done.stderr.decode(errors="replace"))
     return done.stdout
 
 
 def paths(repo: Path, *args: str, env: Mapping[str, str] | None = None) -> list[str]:
-    """The file names that a git command lists."""
+    """Return the file names that a git command lists."""
     listing = git_bytes(repo, args[0], "-z", *args[1:], env=env)
     return [os.fsdecode(name) for name in listing.split(b"\0") if name]
 
@@ -120,16 +120,25 @@ def unmerged(repo: Path, env: Mapping[str, str] | None = None) -> list[str]:
 
 
 def store(repo: Path, data: bytes) -> str:
-    """The id of the blob that now holds `data`."""
+    """Store `data` as a blob, and return its id."""
     return git(repo, "hash-object", "-w", "--stdin", input=data)
 
 
-def resolve(repo: Path, revision: str) -> str | None:
-    """The id of a commit, or None if `repo` has no such commit."""
+def read_blob(repo: Path, blob: str) -> bytes:
+    return git_bytes(repo, "cat-file", "blob", blob)
+
+
+def try_git(repo: Path, *args: str, env: Mapping[str, str] | None = None) -> str | None:
+    """Ask git a question that it answers with "no" by failing."""
     try:
-        return git(repo, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        return git(repo, *args, env=env)
     except GitError:
         return None
+
+
+def resolve(repo: Path, revision: str) -> str | None:
+    """Return the id of a commit, or None if `repo` has no such commit."""
+    return try_git(repo, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
 
 
 def tree_of(repo: Path, revision: str) -> str:
@@ -140,36 +149,34 @@ def is_ancestor(repo: Path, ancestor: str, descendant: str) -> bool:
     return not git(repo, "rev-list", "-1", ancestor, f"^{descendant}")
 
 
-def merge_base(repo: Path, one: str, other: str) -> str | None:
-    """None for commits that share no history."""
-    try:
-        return git(repo, "merge-base", one, other)
-    except GitError:
-        return None
-
-
 @contextmanager
 def private_index(home: Path | None = None) -> Iterator[dict[str, str]]:
-    """The environment for git to work on an index of its own, which no lock can be left on.
+    """Yield the environment for a temporary index, so that a kill leaves no lock on the real one.
 
     With `home`, the index starts as a copy of that file and, if all goes well, replaces it.
     """
     with tempfile.TemporaryDirectory(prefix="index-", dir=home and home.parent) as folder:
         index = Path(folder, "index")
         if home and home.exists():
-            shutil.copy2(home, index)  # git reads the index's date to spot same-second edits
+            shutil.copy2(home, index)  # Git reads the index's date to spot same-second edits.
         yield {"GIT_INDEX_FILE": str(index)}
         if home and index.exists():
             index.replace(home)
 
 
+@contextmanager
+def index_of(repo: Path, tree: str) -> Iterator[dict[str, str]]:
+    """Yield the environment for a private index that holds `tree`."""
+    with private_index() as env:
+        git(repo, "read-tree", tree, env=env)
+        yield env
+
+
 def user_identity(workspace: Workspace) -> tuple[str, str] | None:
-    """The name and email that the person commits under, or None if they have set none."""
+    """Return the name and email that the user commits under, or None if they have set none."""
     for repo in (workspace.patched, workspace.root):
-        try:
-            ident = personal_git(repo, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT")
-        except GitError:
-            continue
-        name, _, rest = ident.partition(" <")
-        return name, rest.partition(">")[0]
+        with suppress(GitError):
+            ident = user_git(repo, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT")
+            name, _, rest = ident.partition(" <")
+            return name, rest.partition(">")[0]
     return None

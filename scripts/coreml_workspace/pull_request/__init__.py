@@ -1,1 +1,1 @@
-"""Turn one patch into what an upstream pull request needs."""
+"""Turns one patch into what an upstream pull request needs."""

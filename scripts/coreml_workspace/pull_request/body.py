@@ -1,4 +1,4 @@
-"""The text of a pull request, from the patch's message and its measured A/B. Pure."""
+"""Writes the text of a pull request, from the patch's message and its measured A/B."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ from coreml_workspace.report.markup import bullets, document, fenced, folded, pr
 from coreml_workspace.series.patch import Patch
 
 LINKS = {"Fixes": "Fixes", "Overlaps": "Overlaps with the open pull request", "Related": "See also"}
-FATES = {
+VERDICT_PHRASES = {
     Verdict.FIXED: "fail before and pass now",
     Verdict.STILL_PASSING: "pass before and after",
     Verdict.STILL_FAILING: "fail before and after",
@@ -21,7 +21,7 @@ FATES = {
     Verdict.FLAKY: "are flaky before, and pass now",
 }
 # What follows a paragraph and belongs to it: an example, a list or a table.
-_BELONGS_TO_IT = r" {4}|```|~~~|[-*+] |\d+[.)] |\|"
+_CONTINUATION = r" {4}|```|~~~|[-*+] |\d+[.)] |\|"
 
 
 def render(patches: list[Patch], results: Results) -> str:
@@ -43,9 +43,9 @@ def render(patches: list[Patch], results: Results) -> str:
 def _explanation(patch: Patch) -> list[str]:
     """By convention the message's first paragraph is the problem, and the rest is the fix."""
     text = patch.body.strip("\n")
-    if re.match(r"#+ ", text):  # it has headings of its own
+    if re.match(r"#+ ", text):  # It has headings of its own.
         return [prose(text)]
-    breaks = (found for found in re.finditer(rf"\n\n+(?!\n|{_BELONGS_TO_IT})", text))
+    breaks = (found for found in re.finditer(rf"\n\n+(?!\n|{_CONTINUATION})", text))
     outside_code = (found for found in breaks if text.count("```", 0, found.start()) % 2 == 0)
     end = next(outside_code, None)
     problem, fix = (text[: end.start()], text[end.end() :]) if end else (text, "")
@@ -61,14 +61,14 @@ def _tests(results: Results, before: str) -> list[str]:
     own = [case for case in cases if case.own]
     generated = [case for case in cases if ids.is_generated(case.id)]
     others = [case for case in cases if not (case.own or ids.is_generated(case.id))]
-    accounts = [
-        _account("of this change's tests", own),
-        _account("of other tests in their classes, or that execute the changed code", others),
-        _account("made from PyTorch's own op samples, alone and paired with other ops", generated),
+    tallies = [
+        _tally("of this change's tests", own),
+        _tally("of other tests in their classes, or that execute the changed code", others),
+        _tally("made from PyTorch's own op samples, alone and paired with other ops", generated),
     ]
     left_out = sum(reason.left_out or 0 for reason in results.selection.reasons)
     if left_out:
-        accounts.append(f"{count(left_out, 'further case')} of those other tests did not run.")
+        tallies.append(f"{count(left_out, 'further case')} of those other tests did not run.")
     notes = [*markdown.runtimes(cases), *summary.evidence(cases), *summary.versions(results)]
     tests = sorted({ids.function_of(case.id) for case in own})
     command = " \\\n  ".join(["INCLUDE_MIL_FP32_UNIT_TESTS=1 pytest", *map(shlex.quote, tests)])
@@ -76,7 +76,7 @@ def _tests(results: Results, before: str) -> list[str]:
         "## Tests",
         "This change's tests, as cases passed of those run:",
         table(tables.matrix(own, before)),
-        bullets(list(filter(None, accounts))),
+        bullets(list(filter(None, tallies))),
         *markdown.coverage(results.changed_code),
         bullets(notes),
         folded("Edits to existing tests", markdown.edits(results)),
@@ -86,10 +86,10 @@ def _tests(results: Results, before: str) -> list[str]:
     ]
 
 
-def _account(what: str, cases: list[Case]) -> str:
-    """Every case is in one of its numbers."""
+def _tally(what: str, cases: list[Case]) -> str:
+    """Count the cases by their verdict, in one sentence."""
     verdicts = Counter(case.verdict for case in cases)
-    parts = [f"{number} {FATES[verdict]}" for verdict in FATES if (number := verdicts[verdict])]
+    parts = [f"{verdicts[key]} {text}" for key, text in VERDICT_PHRASES.items() if verdicts[key]]
     skips = sorted({c.patched.message for c in cases if c.own and c.verdict == Verdict.NOT_RUN})
     why = f" ({some(skips, 2)})" if any(skips) else ""
     return f"{count(len(cases), 'case')} {what}: {', '.join(parts)}{why}." if cases else ""

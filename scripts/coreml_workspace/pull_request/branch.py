@@ -1,4 +1,4 @@
-"""The commits of a pull request: on the pin, in the person's name, without our trailers."""
+"""Makes the commits of a pull request: on the pin, in the user's name, without our trailers."""
 
 import re
 
@@ -58,7 +58,7 @@ def write(workspace: Workspace, patches: list[Patch], identity: Identity) -> str
 
 
 def earlier_version(workspace: Workspace, slug: str) -> str | None:
-    """The tip of the branch before it last changed."""
+    """Return the tip of the branch before it last changed."""
     return resolve(workspace.patched, _earlier_ref(slug))
 
 
@@ -67,7 +67,7 @@ def _earlier_ref(slug: str) -> str:
 
 
 def _contents(workspace: Workspace, tip: str, length: int) -> tuple[str, str | None]:
-    """All but the dates of the last commits, and what they stand on."""
+    """Return the last commits without their dates, and the commit that they stand on."""
     log = git(workspace.patched, "log", f"-{length}", "--format=%T %an %ae %B", tip, "--")
     return log, resolve(workspace.patched, f"{tip}~{length}")
 
@@ -78,9 +78,9 @@ def _message(patch: Patch, identity: Identity) -> str:
     # A patch that someone else wrote keeps their credit. GitHub reads it from the last paragraph.
     writer = f"{patch.author_name} <{patch.author_email}>"
     credits = [
-        f"{_CO_AUTHOR}: {person}"
-        for person in dict.fromkeys([writer, *commits.trailer_values(patch.body, _CO_AUTHOR)])
-        if not (person.endswith(f"<{identity[1]}>") or _PLACEHOLDER.search(person))
+        f"{_CO_AUTHOR}: {user}"
+        for user in dict.fromkeys([writer, *commits.trailer_values(patch.body, _CO_AUTHOR)])
+        if not (user.endswith(f"<{identity[1]}>") or _PLACEHOLDER.search(user))
     ]
     body = commits.without_trailers(patch.body, _CO_AUTHOR)
     return commits.join_message(patch.subject, body, "\n".join(links), "\n".join(credits)) + "\n"

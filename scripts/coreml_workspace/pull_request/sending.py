@@ -1,4 +1,4 @@
-"""What `pr` does once a patch is measured: its branch, its files and the commands to send them."""
+"""Writes a measured patch's branch and files, and prints the commands that send them."""
 
 import os
 import shlex
@@ -77,7 +77,7 @@ def _show_changes(built: Stack, sent: Version | None, tip: str, path: Path) -> N
 def _push_from_here(
     workspace: Workspace, slug: str, sent: Version | None, tip: str
 ) -> list[list[str]]:
-    """Through a named remote, so that git remembers what was sent and can guard the next push."""
+    """Push through a named remote, so that git remembers it and can guard the next push."""
     if sent and sent.is_public and sent.tip == tip:
         return []
     there = ["git", "-C", str(workspace.patched)]

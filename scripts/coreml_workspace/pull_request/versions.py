@@ -1,10 +1,10 @@
-"""The version of a pull request that went out before, and how the new one differs from it."""
+"""Finds the version of a pull request that was sent before, and compares the new one with it."""
 
 from dataclasses import dataclass
 
 from coreml_workspace import config
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git.run import git, git_bytes, merge_base
+from coreml_workspace.git.run import git, git_bytes, try_git
 from coreml_workspace.output import note
 from coreml_workspace.pull_request import branch
 from coreml_workspace.series import progress
@@ -24,7 +24,7 @@ class Version:
 
 
 def last_sent(built: Stack, patch: Patch) -> Version | None:
-    """The best evidence there is: a push that git remembers, the pull request, or the last `pr`."""
+    """Go by a push that git remembers, or else the pull request, or else the last `pr`."""
     workspace = built.workspace
     number = progress.status_of(patch).number_in(config.load(workspace).pin.repository)
     listing = ("for-each-ref", "--format=%(objectname) %(refname)", f"refs/remotes/*/{patch.slug}")
@@ -44,7 +44,8 @@ def last_sent(built: Stack, patch: Patch) -> Version | None:
 def range_diff(built: Stack, old: str, new: str) -> bytes:
     repo = built.workspace.patched
     # Two sdists share no history: each is a commit with no parent.
-    base = merge_base(repo, old, built.pin_commit) or git(repo, "rev-list", "--max-parents=0", old)
+    base = try_git(repo, "merge-base", old, built.pin_commit)
+    base = base or git(repo, "rev-list", "--max-parents=0", old)
     # Git's own threshold takes a small patch that was reworked for another patch.
     options = ("--no-color", "--no-notes", "--creation-factor=999")
     return git_bytes(repo, "range-diff", *options, f"{base}..{old}", f"{built.pin_commit}..{new}")

@@ -1,4 +1,4 @@
-"""The commits in a file: one mail or several, `git show` or `git log -p`, or a bare diff."""
+"""Finds the commits in a file: one mail or several, `git show`, `git log -p` or a bare diff."""
 
 import os
 import re
@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coreml_workspace.git import commits
-from coreml_workspace.git.commits import CommitData
-from coreml_workspace.git.run import TOOL_IDENTITY, GitError, git, git_bytes
+from coreml_workspace.git.commits import UNDATED, CommitData
+from coreml_workspace.git.run import TOOL_IDENTITY, git_bytes, try_git
 
-UNDATED = "@946684800 +0000"
 DIFF_START = re.compile(rb"^(diff --git .*|--- .*\n\+\+\+ .*)\n", re.MULTILINE)
 
 _MAIL_START = re.compile(
@@ -38,13 +37,13 @@ def with_plain_newlines(text: bytes) -> bytes:
 
 
 def split(text: bytes) -> list[bytes]:
-    """The text of each commit."""
+    """Return the text of each commit."""
     start = _MAIL_START if is_mail(text) or _MAIL_START.search(text) else _LOG_START
     return [part for part in start.split(text) if is_mail(part) or DIFF_START.search(part)]
 
 
 def parse(repo: Path, parts: list[bytes], title: str) -> list[Change]:
-    """Those that change a file, oldest first. `title` stands in for a missing subject."""
+    """Return those that change a file, oldest first. `title` stands in for a missing subject."""
     changes = [_change(repo, part, title) for part in parts]
     changes = [change for change in changes if DIFF_START.search(change.diff)]
     from_log = changes[1:] and _LOG_START.match(parts[0])
@@ -56,7 +55,7 @@ def _change(repo: Path, part: bytes, title: str) -> Change:
         return _from_log(repo, part, title)
     if is_mail(part):
         return _from_mail(repo, part, title)
-    return Change(CommitData(title, *TOOL_IDENTITY, UNDATED), part)
+    return Change(CommitData(title), part)
 
 
 def _from_mail(repo: Path, mail: bytes, title: str) -> Change:
@@ -87,15 +86,13 @@ def _from_log(repo: Path, entry: bytes, title: str) -> Change:
 
 
 def _as_timestamp(repo: Path, date: str) -> str:
-    try:
-        identity = git(repo, "var", "GIT_AUTHOR_IDENT", env={"GIT_AUTHOR_DATE": date})
-    except GitError:  # such as "2 days ago"
-        return UNDATED
-    return "@" + identity.rpartition("> ")[2]
+    """Git refuses a relative date such as "2 days ago", and that is left out."""
+    identity = try_git(repo, "var", "GIT_AUTHOR_IDENT", env={"GIT_AUTHOR_DATE": date})
+    return "@" + identity.rpartition("> ")[2] if identity else UNDATED
 
 
 def _is_newest_first(changes: list[Change]) -> bool:
-    """As `git log` writes them, unless it was given --reverse. Blob ids tell, or else dates."""
+    """`git log` writes them so, unless given --reverse. Blob ids tell, or else the dates."""
     steps = [re.findall(rb"^index (\w+)\.\.(\w+)", one.diff, re.MULTILINE) for one in changes]
 
     def builds_on_earlier(ordered: list[list[tuple[bytes, bytes]]]) -> bool:

@@ -1,4 +1,4 @@
-"""A patch: a commit with a name, and the earlier patches that it needs."""
+"""A patch is a commit with a name. It may depend on earlier patches."""
 
 import re
 import unicodedata
@@ -7,22 +7,22 @@ from dataclasses import dataclass
 from typing import Self
 
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git.commits import Commit, CommitData
+from coreml_workspace.git.commits import Commit
 
 _SLUG_LENGTH = 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Patch(Commit):
     slug: str
 
     @classmethod
-    def of(cls, data: CommitData, commit_id: str, slug: str) -> Self:
-        return cls(data.message, data.author_name, data.author_email, data.date, commit_id, slug)
+    def of(cls, commit: Commit, slug: str) -> Self:
+        return cls(**{**vars(commit), "slug": slug})
 
 
 def slug_for(subject: str, taken: Collection[str] = ()) -> str:
-    """A file name made from a subject, unlike any in `taken` even where case does not count."""
+    """Make a file name from a subject. It differs from all in `taken`, by more than case."""
     plain = unicodedata.normalize("NFKD", subject).encode("ascii", "ignore").decode().lower()
     stem = "-".join(re.findall(r"[a-z0-9]+", plain)) or "patch"
     if len(stem) > _SLUG_LENGTH:
@@ -33,7 +33,7 @@ def slug_for(subject: str, taken: Collection[str] = ()) -> str:
 
 
 def needed_by(dependencies: Mapping[str, list[str]], slug: str) -> set[str]:
-    """The patch and all that it depends on. `dependencies` has every patch, in series order."""
+    """Return the patch and all that it needs. `dependencies` has every patch, in order."""
     slugs = list(dependencies)
     if slug not in slugs:
         raise WorkspaceError(f"no patch is named {slug!r}: `status` lists them")

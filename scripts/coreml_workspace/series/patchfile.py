@@ -1,4 +1,4 @@
-"""Patch files: reading and applying anyone's, and writing the series' own."""
+"""Reads and applies anyone's patch files, and writes those of the series."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from coreml_workspace import files
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import applying, commits, hunks
-from coreml_workspace.git.applying import Clues
+from coreml_workspace.git.applying import Hints
 from coreml_workspace.git.merging import DoesNotApply
 from coreml_workspace.git.run import git_bytes, tree_of
 from coreml_workspace.series import mail, state
@@ -31,29 +31,25 @@ class AlreadyMerged(DoesNotApply):
 
 
 def apply_file(workspace: Workspace, path: Path, onto: str) -> list[Patch]:
-    """The commits that someone's file makes on top of `onto`. No ref or working file changes."""
-    return apply_text(workspace, read(path), onto, path.name, clues_for_anyones(workspace))
+    """Return the commits that someone's file makes on `onto`. No ref or working file changes."""
+    # It was made on the pin, or on another commit of upstream's.
+    repositories = (workspace.patched, workspace.upstream)
+    hints = Hints(repositories, other_tree=state.require(workspace).pin_commit, fuzz=True)
+    return apply_text(workspace, read(path), onto, path.name, hints)
 
 
-def clues_for_anyones(workspace: Workspace) -> Clues:
-    """Someone's patch was made on the pin, or on another commit of upstream's."""
-    lenders = (workspace.patched, workspace.upstream)
-    pin = state.require(workspace).pin_commit
-    return Clues(repositories=lenders, other_tree=pin, less_context=True)
-
-
-def clues_for_the_series(workspace: Workspace, pin_commit: str) -> Clues:
+def hints_for_series(workspace: Workspace, pin_commit: str) -> Hints:
     """A patch of the series was made on the ones before it, which may have changed since."""
-    return Clues(repositories=(workspace.patched,), new_since=pin_commit)
+    return Hints((workspace.patched,), renamed_since=pin_commit)
 
 
 def read(path: Path) -> bytes:
-    """The patch as git wrote it, undoing what browsers, editors and Windows do to a file."""
+    """Return the patch as git wrote it, undoing what browsers, editors and Windows do to it."""
     if not path.exists() or path.is_dir():
         raise WorkspaceError(f"{path} is not a file: give the path of a .patch or .diff file")
-    data = mail.with_plain_newlines(files.read_bounded(path, MAX_BYTES).lstrip())
-    if not (mail.DIFF_START.search(data) or mail.is_mail(data)):  # a mail may be in base64
-        raise _no_diff(str(path))
+    # Bytes that are not UTF-8 belong to the patched file, and pass through unchanged.
+    text = files.read_text(path, MAX_BYTES, "surrogateescape")
+    data = mail.with_plain_newlines(text.encode(errors="surrogateescape").lstrip())
     return data if data.endswith(b"\n") else data + b"\n"
 
 
@@ -64,7 +60,10 @@ def changes_in(workspace: Workspace, text: bytes, name: str) -> list[mail.Change
             f"{name} has {len(parts)} commits, over the limit of {MAX_COMMITS}: use its .diff"
         )
     if not (changes := mail.parse(workspace.root, parts, Path(name).stem)):
-        raise _no_diff(name)
+        raise WorkspaceError(
+            f"{name} holds no diff: give the output of `git diff`, `git show` or "
+            "`git format-patch`, or a pull request's .diff or .patch"
+        )
     for number, change in enumerate(changes, 1):
         hunks.parse(change.diff, _label(name, number, changes))
     return changes
@@ -74,15 +73,8 @@ def _label(name: str, number: int, changes: list[mail.Change]) -> str:
     return f"{name} (commit {number} of {len(changes)})" if changes[1:] else name
 
 
-def _no_diff(name: str) -> WorkspaceError:
-    return WorkspaceError(
-        f"{name} holds no diff: give the output of `git diff`, `git show` or `git format-patch`, "
-        "or a pull request's .diff or .patch"
-    )
-
-
 def apply_text(
-    workspace: Workspace, text: bytes, onto: str, name: str, clues: Clues
+    workspace: Workspace, text: bytes, onto: str, name: str, hints: Hints
 ) -> list[Patch]:
     """A commit whose change the tree already has is left out."""
     repo, changes = workspace.patched, changes_in(workspace, text, name)
@@ -90,17 +82,19 @@ def apply_text(
     tip, before = onto, tree_of(repo, onto)
     for number, change in enumerate(changes, 1):
         try:
-            after = applying.apply(repo, change.diff, before, _label(name, number, changes), clues)
+            after = applying.apply(repo, change.diff, before, _label(name, number, changes), hints)
         except DoesNotApply:
             # Once they are squashed upstream, an early commit conflicts with the later ones.
-            if changes[1:] and applying.can_be_undone(repo, [one.diff for one in changes], onto):
+            if changes[1:] and applying.applies_in_reverse(
+                repo, [one.diff for one in changes], onto
+            ):
                 raise AlreadyMerged(name) from None
             raise
         if after != before:
-            # Read back, for git takes bytes that are not UTF-8 as Latin-1.
+            # The commit is read back, because git takes bytes that are not UTF-8 as Latin-1.
             (commit,) = commits.read(repo, tip, commits.write(repo, change.data, after, tip))
             slug = slug_for(commit.subject, [earlier.slug for earlier in made])
-            made.append(Patch.of(commit, commit.id, slug))
+            made.append(Patch.of(commit, slug))
             tip, before = commit.id, after
     if not made:
         raise AlreadyMerged(name)
@@ -108,7 +102,7 @@ def apply_text(
 
 
 def render(workspace: Workspace, *revisions: str) -> bytes:
-    """Commits as mails, whatever `format.*` and `diff.*` the person has set in the repository."""
+    """Format commits as mails, whatever `format.*` and `diff.*` the user has set."""
     return git_bytes(
         workspace.patched,
         *("format-patch", "--stdout", "--keep-subject", "--no-stat", "--no-signature"),
@@ -122,7 +116,7 @@ def render(workspace: Workspace, *revisions: str) -> bytes:
 
 
 def with_notes_of(old: bytes, new: bytes) -> bytes:
-    """The file `new`, with what someone wrote below the `---` of `old`. No commit holds that."""
+    """Return `new` with the notes below the `---` of `old`, which no commit holds."""
     end, diff = _MESSAGE_END.search(old), mail.DIFF_START.search(old)
     notes = _DIFFSTAT.sub(b"", old[end.end() : diff.start()]).strip(b"\n") if end and diff else b""
     if not notes.strip():

@@ -1,4 +1,4 @@
-"""How far each patch is on its way upstream, and so what to send next. Pure."""
+"""Tells how far each patch is on its way upstream, and so what to send next."""
 
 import re
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class UpstreamStatus:
     url: str | None
 
     def number_in(self, repository: str) -> int | None:
-        """The number of the patch's own pull request, unless that is in some other repository."""
+        """Return the number of the patch's pull request, unless it is in another repository."""
         found = re.search(r"/([^/]+/[^/]+)/pull/(\d+)", self.url or "")
         if not found or self.stage not in (Stage.SUBMITTED, Stage.MERGED):
             return None
@@ -43,7 +43,7 @@ def status_of(patch: CommitData) -> UpstreamStatus:
 
 
 def describe(patch: Patch, series: Sequence[Patch]) -> str:
-    """Its status and, after a colon, what that leaves to do."""
+    """Return the patch's status and, after a colon, what is left to do."""
     status = status_of(patch)
     if status.stage is Stage.MERGED:
         return f"{status.text}: `bump` to a pin that has it"
@@ -56,7 +56,7 @@ def describe(patch: Patch, series: Sequence[Patch]) -> str:
 
 
 def sendable(series: Sequence[Patch]) -> dict[str, int]:
-    """Each patch that can go now, with how many others wait for it, the most awaited first."""
+    """Return each patch that can go now with how many wait for it, the most awaited first."""
     needs: dict[str, set[str]] = {}
     for patch in series:
         direct = patch.trailers["Depends-On"]

@@ -1,4 +1,4 @@
-"""The git repository in .work/patched: making it, looking at it and backing it up."""
+"""Creates, inspects and backs up the git repository in .work/patched."""
 
 import os
 import shutil
@@ -48,11 +48,11 @@ def create(workspace: Workspace) -> None:
         raise WorkspaceError(".work/patched has files but no .git: move it away, then `build`")
     with files.new_folder(workspace.patched) as folder:
         git(folder, "init", "--template=", f"--initial-branch={BRANCH}")
-        # For the person's own git: files keep the bytes that the patches expect.
+        # For the user's own git: files keep the bytes that the patches expect.
         git(folder, "config", "core.autocrlf", "false")
         files.write_atomically(folder / ".git/info/attributes", "* -text -filter -ident\n")
         files.write_atomically(folder / ".git/info/exclude", _IGNORED)
-        (folder / workspace.records.relative_to(workspace.patched)).mkdir()
+        (folder / workspace.metadata.relative_to(workspace.patched)).mkdir()
 
 
 def head(workspace: Workspace) -> str | None:
@@ -64,7 +64,7 @@ def is_on_branch(workspace: Workspace) -> bool:
 
 
 def require_branch(workspace: Workspace) -> None:
-    """Any other branch is the person's own: it is neither moved nor taken for the series."""
+    """Any other branch is the user's own: it is neither moved nor taken for the series."""
     if not is_on_branch(workspace):
         raise WorkspaceError(
             f".work/patched is not on the branch {BRANCH}: run `git switch {BRANCH}` there, or "
@@ -73,34 +73,34 @@ def require_branch(workspace: Workspace) -> None:
 
 
 def operation_in_progress(workspace: Workspace) -> str | None:
-    """The git command that the person is in the middle of."""
+    """Return the git command that the user is in the middle of."""
     folder = workspace.patched / ".git"
     return next((verb for mark, verb in _OPERATIONS.items() if (folder / mark).exists()), None)
 
 
 def uncommitted(workspace: Workspace) -> list[str]:
-    """The files that are edited, staged or new, also those that git was told not to look at."""
+    """Return the edited, staged and new files, also those that git was told not to look at."""
     options = ("--porcelain", "--no-renames", "--untracked-files=all")
     with private_index() as env:
         _copy_index(workspace.patched, env)
-        reveal(workspace.patched, hidden(workspace.patched, env), env)
+        unhide(workspace.patched, hidden(workspace.patched, env), env)
         return [entry[3:] for entry in paths(workspace.patched, "status", *options, env=env)]
 
 
 def hidden(tree: Path, env: dict[str, str] | None = None) -> dict[str, str]:
-    """The files whose edits git does not see, each with the flag that hides it."""
+    """Return the files whose edits git does not see, each with the flag that hides it."""
     flags = {}
     for entry in paths(tree, "ls-files", "-v", env=env):
         mark, path = entry[0], entry[2:]
         if mark in "Ss":
-            if os.path.lexists(tree / path):  # one that a sparse checkout leaves out is no edit
+            if os.path.lexists(tree / path):  # A sparse checkout's gaps are no edits.
                 flags[path] = "skip-worktree"
         elif mark.islower():
             flags[path] = "assume-unchanged"
     return flags
 
 
-def reveal(tree: Path, names: Collection[str], env: dict[str, str]) -> None:
+def unhide(tree: Path, names: Collection[str], env: dict[str, str]) -> None:
     """Take the flags that hide edits off these files, in the index that `env` names."""
     listed = b"\0".join(map(os.fsencode, names))
     for flag in ("--no-assume-unchanged", "--no-skip-worktree") if names else ():
@@ -108,19 +108,20 @@ def reveal(tree: Path, names: Collection[str], env: dict[str, str]) -> None:
 
 
 def ignored(workspace: Workspace) -> list[str]:
-    """The files that git ignores, and that no commit or backup therefore holds."""
+    """Return the files that git ignores, and that no commit or backup therefore holds."""
     return paths(workspace.patched, "ls-files", "--others", "--ignored", "--exclude-standard")
 
 
 def snapshot(tree: Path) -> str:
-    """The git tree of a checkout's working files, leaving the person's index alone."""
+    """Return the git tree of a checkout's working files, leaving the user's index alone."""
     folder = _git_folder(tree)
     theirs, ours = folder / "index", folder / "snapshot-index"
     with private_index(ours) as env:
-        # Ours remembers which files need no hashing; theirs knows what they have added by force.
-        if theirs.exists() and not (ours.exists() and _age(ours) < _age(theirs)):
-            shutil.copy2(theirs, env["GIT_INDEX_FILE"])
-        reveal(tree, hidden(tree, env), env)
+        # Our index knows which files need no hashing. A newer one of the user's knows which
+        # ignored files they have added by force.
+        if _change_time(theirs) >= _change_time(ours):
+            _copy_index(tree, env)
+        unhide(tree, hidden(tree, env), env)
         git(tree, "add", "--all", env=env)
         return git(tree, "write-tree", env=env)
 
@@ -135,8 +136,8 @@ def _git_folder(tree: Path) -> Path:
     return folder if folder.is_dir() else Path(git(tree, "rev-parse", "--absolute-git-dir"))
 
 
-def _age(path: Path) -> int:
-    return -path.stat().st_ctime_ns
+def _change_time(path: Path) -> int:
+    return path.stat().st_ctime_ns if path.exists() else 0
 
 
 def set_ref(workspace: Workspace, ref: str, commit_id: str) -> None:
@@ -146,7 +147,7 @@ def set_ref(workspace: Workspace, ref: str, commit_id: str) -> None:
 
 
 def set_tags(workspace: Workspace, pin_commit: str, saved: str) -> None:
-    """Make the tags `pin` and `saved` true, whatever has happened to them."""
+    """Put the tags `pin` and `saved` right, if they were moved or deleted."""
     form = "--format=%(refname:strip=2) %(objectname)"
     listing = git(workspace.patched, "for-each-ref", form, "refs/tags")
     found = dict(line.split() for line in listing.splitlines())
@@ -163,11 +164,11 @@ def back_up(workspace: Workspace, commit_id: str) -> str:
 
 
 def commit_everything(tree: Path) -> str:
-    """HEAD, with what is staged and what is only in the working files as commits on top."""
+    """Return HEAD with the staged and the unstaged edits as commits on top of it."""
     tip = resolve(tree, "HEAD")
     layers = {"Uncommitted edits": snapshot(tree)}
     if not unmerged(tree):
-        with private_index() as env:  # write-tree locks the index that it reads
+        with private_index() as env:  # `git write-tree` locks the index that it reads.
             _copy_index(tree, env)
             layers = {"Staged edits": git(tree, "write-tree", env=env), **layers}
     for subject, layer in layers.items():

@@ -1,4 +1,4 @@
-"""patches/series: which patches there are, and in what order."""
+"""Reads and rewrites patches/series, which lists the patches in order."""
 
 import re
 from collections.abc import Sequence
@@ -19,11 +19,11 @@ def path_of(workspace: Workspace, slug: str) -> Path:
 
 
 def read(workspace: Workspace) -> list[str]:
-    """The slugs, in order. Each has its file."""
+    """Return the slugs, in order. Each has its file."""
     if not workspace.series.is_file():
         raise WorkspaceError("patches/series is missing: restore it, or create it empty")
     slugs: list[str] = []
-    for number, line in enumerate(files.read_typed(workspace.series).split("\n"), 1):
+    for number, line in enumerate(files.read_text(workspace.series).splitlines(), 1):
         if name := _entry(line):
             slug = name.removesuffix(SUFFIX)
             if problem := _problem(workspace, name, slugs):
@@ -51,19 +51,19 @@ def _problem(workspace: Workspace, name: str, earlier: list[str]) -> str | None:
     return None
 
 
-def digests(workspace: Workspace) -> list[list[str]]:
-    """The slug and the SHA-256 of each patch, in order: all that a build depends on."""
-    return [[slug, files.file_sha256(path_of(workspace, slug)) or ""] for slug in read(workspace)]
+def digests(workspace: Workspace) -> list[tuple[str, str]]:
+    """Return the slug and the SHA-256 of each patch, in order."""
+    return [(slug, files.sha256(path_of(workspace, slug).read_bytes())) for slug in read(workspace)]
 
 
 def unlisted(workspace: Workspace) -> list[str]:
-    """The slugs of patch files that the series does not name."""
+    """Return the slugs of patch files that the series does not name."""
     on_disk = {path.name.removesuffix(SUFFIX) for path in workspace.patches.glob(f"*{SUFFIX}")}
     return sorted(on_disk - set(read(workspace)))
 
 
 def with_order(text: str, slugs: Sequence[str]) -> str:
-    """The series `text`, now listing `slugs`. A comment stays above or beside its patch."""
+    """Rewrite the series `text` to list `slugs`. A comment stays with its patch."""
     lines = text.splitlines()
     heading = next((n for n, line in enumerate(lines) if _entry(line)), len(lines))
     blocks: dict[str, list[str]] = {}

@@ -1,4 +1,4 @@
-"""The series as it stands in .work/patched: the pin, then one commit a patch."""
+"""Reads the series as it stands in .work/patched: the pin, then one commit for each patch."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,14 +9,15 @@ from coreml_workspace import config
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import commits, merging
 from coreml_workspace.git.commits import Commit
+from coreml_workspace.output import some
 from coreml_workspace.series import repository, series_file, state
 from coreml_workspace.series.patch import Patch, needed_by, slug_for
 from coreml_workspace.series.state import Origin, State
 from coreml_workspace.workspace import Workspace
 
-# How to know a saved patch again after an amend or a rebase, surest first. Both keep the author's
-# date, so a commit is still known after a new subject.
-_LIKENESSES: tuple[Callable[[Commit], object], ...] = (
+# These match a commit to a saved patch after an amend or a rebase, surest first. Both keep the
+# author's date, so a commit still matches under a new subject.
+_MATCH_KEYS: tuple[Callable[[Commit], object], ...] = (
     lambda patch: patch.id,
     lambda patch: (patch.subject, patch.date),
     lambda patch: patch.subject,
@@ -41,30 +42,30 @@ class Stack:
 
     @cached_property
     def saved(self) -> dict[str, Patch]:
-        """The commit that each file of patches/ stands for, by slug."""
+        """Return the commit that each file of patches/ stands for, by slug."""
         found = commits.read(self.workspace.patched, self.pin_commit, self.state.head)
         named = zip(self.state.slugs, found, strict=True)
-        return {slug: Patch.of(commit, commit.id, slug) for slug, commit in named}
+        return {slug: Patch.of(commit, slug) for slug, commit in named}
 
     @cached_property
     def patches(self) -> list[Patch]:
-        """The commits after the pin, each with the slug that it has or that `save` would give."""
+        """Return the commits after the pin, each with the slug that `save` would give it."""
         current = commits.read(self.workspace.patched, self.pin_commit, "HEAD")
         slugs = _chosen_slugs(current)
-        _recognise(current, self.saved, slugs)
+        _match_saved(current, self.saved, slugs)
         for commit in current:
             if commit.id not in slugs:
                 taken = [*slugs.values(), *series_file.unlisted(self.workspace)]
                 slugs[commit.id] = slug_for(commit.subject, taken)
-        return [Patch.of(commit, commit.id, slugs[commit.id]) for commit in current]
+        return [Patch.of(commit, slugs[commit.id]) for commit in current]
 
     @cached_property
     def working_tree(self) -> str:
-        """The git tree of the working files, uncommitted and untracked ones included."""
+        """Return the git tree of the working files, uncommitted and untracked ones included."""
         return repository.snapshot(self.workspace.patched)
 
     def replay(self, patches: Sequence[Patch]) -> list[str]:
-        """The ids that these patches get when only they are applied on the pin."""
+        """Return the ids that these patches get when only they are applied on the pin."""
         repo, ids = self.workspace.patched, [self.pin_commit]
         for patch in patches:
             name = f"{patch.slug}, with only its Depends-On,"
@@ -74,13 +75,13 @@ class Stack:
 
 
 def load(workspace: Workspace) -> Stack:
-    """The stack as it is, whatever is under way or out of date."""
+    """Return the stack as it is, whatever is under way or out of date."""
     return Stack(workspace, state.require(workspace))
 
 
-def require_at_rest(workspace: Workspace) -> None:
+def require_idle(workspace: Workspace) -> None:
     """Raise in the middle of a bump, a rebase or the like."""
-    if state.bump_path(workspace).exists():
+    if workspace.bump_state.exists():
         raise WorkspaceError("a bump is in progress: run `bump --continue` or `bump --abort`")
     if verb := repository.operation_in_progress(workspace):
         ways = "reset" if verb == "bisect" else f"--continue` or `git {verb} --abort"
@@ -90,32 +91,29 @@ def require_at_rest(workspace: Workspace) -> None:
 
 
 def outdated(workspace: Workspace, built: State) -> str | None:
-    """What changed since the last build or save."""
+    """Name what changed since the last build or save, if anything did."""
     if state.digest_of(config.load(workspace).pin) != built.pin_digest:
         return "the pin"
     return "patches/" if series_file.digests(workspace) != built.patches else None
 
 
 def unsaved(workspace: Workspace, built: State | None) -> str | None:
-    """In a few words, the work in .work/patched that patches/ does not have."""
+    """Describe the work in .work/patched that patches/ does not have, if there is any."""
     if edited := repository.uncommitted(workspace):
-        others = f" and {len(edited) - 1} more" if edited[1:] else ""
-        return f"uncommitted edits ({edited[0]}{others})"
+        return f"uncommitted edits ({some(edited, 1)})"
     return "unsaved commits" if repository.head(workspace) != (built and built.head) else None
 
 
 def require_built(workspace: Workspace) -> Stack:
     """Raise unless .work/patched grew from today's pin and patches. Unsaved work is fine."""
-    if state.journal_path(workspace).exists():
+    if workspace.journal.exists():
         raise WorkspaceError("the last command was interrupted: run `build`")
     built = state.require(workspace)
-    require_at_rest(workspace)
+    require_idle(workspace)
     if changed := outdated(workspace, built):
         way_out = "`build`"
         if unsaved(workspace, built):
-            way_out = (
-                "`build --set-aside`, which keeps your unsaved work and says how to reapply it"
-            )
+            way_out = "`build --set-aside`, which keeps unsaved work and says how to reapply it"
         raise WorkspaceError(f"{changed} changed since the last build: run {way_out}")
     return Stack(workspace, built)
 
@@ -144,16 +142,16 @@ def _chosen_slugs(current: list[Commit]) -> dict[str, str]:
     return slugs
 
 
-def _recognise(current: list[Commit], saved: dict[str, Patch], slugs: dict[str, str]) -> None:
-    for likeness in _LIKENESSES:
+def _match_saved(current: list[Commit], saved: dict[str, Patch], slugs: dict[str, str]) -> None:
+    for key in _MATCH_KEYS:
         for slug, old in saved.items():
             if slug not in slugs.values():
-                alike = [c for c in current if c.id not in slugs and likeness(c) == likeness(old)]
+                alike = [c for c in current if c.id not in slugs and key(c) == key(old)]
                 if len(alike) == 1:
                     slugs[alike[0].id] = slug
 
 
 def with_dependencies(patches: Sequence[Patch], slug: str) -> list[Patch]:
-    """The patch and all that it depends on, in series order."""
+    """Return the patch and all that it depends on, in series order."""
     needed = needed_by({patch.slug: patch.trailers["Depends-On"] for patch in patches}, slug)
     return [patch for patch in patches if patch.slug in needed]

@@ -1,9 +1,9 @@
-"""What the last build or save left in .work/patched."""
+"""Records what the last build or save left in .work/patched."""
 
 import json
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+
+import msgspec
 
 from coreml_workspace import files
 from coreml_workspace.config import Pin
@@ -25,16 +25,15 @@ class Origin:
     """The Python and the platform that the native libraries are for."""
 
 
-@dataclass(frozen=True)
-class State:
+class State(msgspec.Struct, frozen=True, rename={"pin_commit": "pin"}):
     origin: Origin
     pin_digest: str
-    """Of the pin in workspace.toml."""
+    """The digest of the pin in workspace.toml."""
     pin_commit: str
     """The commit in .work/patched that the patches sit on."""
     head: str
     """The commit in .work/patched that equals patches/."""
-    patches: list[list[str]]
+    patches: list[tuple[str, str]]
     """The slug and the file's SHA-256, for each commit of pin..head."""
 
     @property
@@ -42,22 +41,11 @@ class State:
         return [slug for slug, _ in self.patches]
 
 
-def from_json(fields: dict[str, Any]) -> State:
-    origin = Origin(**fields["origin"])
-    return State(origin, fields["pin_digest"], fields["pin"], fields["head"], fields["patches"])
-
-
-def to_json(state: State) -> dict[str, Any]:
-    fields = asdict(state)
-    fields["pin"] = fields.pop("pin_commit")
-    return fields
-
-
 def read(workspace: Workspace) -> State | None:
-    """None before the first build, and for a damaged record, which a build replaces."""
+    """Return None before the first build, and for a damaged file, which a build replaces."""
     try:
-        return from_json(json.loads(_path(workspace).read_bytes()))
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return msgspec.json.decode(workspace.build_state.read_bytes(), type=State)
+    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
         return None
 
 
@@ -68,23 +56,8 @@ def require(workspace: Workspace) -> State:
 
 
 def write(workspace: Workspace, state: State) -> None:
-    files.write_atomically(_path(workspace), json.dumps(to_json(state), indent=1))
+    files.write_atomically(workspace.build_state, msgspec.json.encode(state))
 
 
 def digest_of(record: State | Pin) -> str:
-    fields = to_json(record) if isinstance(record, State) else asdict(record)
-    return files.sha256(json.dumps(fields, sort_keys=True).encode())
-
-
-def journal_path(workspace: Workspace) -> Path:
-    """Exists while a change to the tree and the patches is under way."""
-    return workspace.records / "journal.json"
-
-
-def bump_path(workspace: Workspace) -> Path:
-    """Exists while a bump is under way."""
-    return workspace.records / "bump.json"
-
-
-def _path(workspace: Workspace) -> Path:
-    return workspace.records / "state.json"
+    return files.sha256(json.dumps(msgspec.to_builtins(record), sort_keys=True).encode())

@@ -1,4 +1,4 @@
-"""Disposable trees: composing them in git, and laying them out to be imported."""
+"""Composes disposable trees in git, and checks them out to be imported."""
 
 import glob
 from collections.abc import Iterable
@@ -22,9 +22,9 @@ def is_test_path(path: str) -> bool:
 
 
 def with_tests_of(workspace: Workspace, source: str, tests: str) -> str:
-    """The id of the tree that has the test files of `tests` and all other files of `source`."""
+    """Return the tree that has the test files of `tests` and all other files of `source`."""
     changes = diffs.entries(workspace.patched, source, tests)
-    of_tests = [(mode, blob, path) for mode, blob, path in changes if is_test_path(path)]
+    of_tests = [entry for entry in changes if is_test_path(entry.path)]
     return diffs.with_entries(workspace.patched, source, of_tests)
 
 
@@ -38,7 +38,7 @@ def checkout(workspace: Workspace, tree: str, directory: Path, kept: Iterable[st
     try:
         _reset(workspace, tree, directory, index, keep)
     except GitError:
-        index.unlink(missing_ok=True)  # a damaged index only costs writing every file again
+        index.unlink(missing_ok=True)  # Without the index, every file is written again.
         _reset(workspace, tree, directory, index, keep)
 
 

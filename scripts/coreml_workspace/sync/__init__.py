@@ -1,1 +1,1 @@
-"""Moving the pin, patches/ and .work/patched together, through a journal."""
+"""Moves the pin, patches/ and .work/patched together, through a journal."""

@@ -1,4 +1,4 @@
-"""Bringing .work/patched up to date with the pin and patches/."""
+"""Brings .work/patched up to date with the pin and patches/."""
 
 from coreml_workspace import config
 from coreml_workspace.errors import WorkspaceError
@@ -32,7 +32,7 @@ def rebuild(
     else:
         origin = sources.provide_libraries(workspace, pin, pin_commit, source, native)
 
-    # Again, because the person may have gone on editing while the libraries were compiled.
+    # The user may have gone on editing while the libraries were compiled.
     unsaved = _require_no_loss(workspace, old, set_aside)
     work = repository.commit_everything(workspace.patched) if unsaved else None
     if work:
@@ -42,34 +42,33 @@ def rebuild(
 
 
 def _require_no_loss(workspace: Workspace, old: State | None, set_aside: bool) -> bool:
-    """Whether there is unsaved work, which the person has then agreed to set aside."""
-    stack.require_at_rest(workspace)
+    """Raise if work would be lost. Return whether there is work to set aside."""
+    stack.require_idle(workspace)
     repository.require_branch(workspace)
     unsaved = stack.unsaved(workspace, old)
     if unsaved and not set_aside:
-        can_save = (
-            "commit and `save` first, or " if old and not stack.outdated(workspace, old) else ""
-        )
+        can_save = old and not stack.outdated(workspace, old)
+        first = "commit and `save` first, or " if can_save else ""
         raise WorkspaceError(
-            f"building would overwrite {unsaved} in .work/patched: {can_save}"
+            f"building would overwrite {unsaved} in .work/patched: {first}"
             "run `build --set-aside`, which keeps that work and says how to reapply it"
         )
     return bool(unsaved)
 
 
-def _apply_series(workspace: Workspace, head: str, patches: list[list[str]]) -> str:
-    clues = patchfile.clues_for_the_series(workspace, head)
+def _apply_series(workspace: Workspace, head: str, patches: list[tuple[str, str]]) -> str:
+    hints = patchfile.hints_for_series(workspace, head)
     for slug, _ in patches:
         path = series_file.path_of(workspace, slug)
         name = str(path.relative_to(workspace.root))
         text = patchfile.read(path)
-        made = patchfile.apply_text(workspace, text, head, name, clues)
+        made = patchfile.apply_text(workspace, text, head, name, hints)
         if len(made) != 1:
             raise WorkspaceError(
                 f"{name} holds {len(made)} commits, and a patch is one: take it out of patches/ "
                 "and the series, then `import` it"
             )
-        if not saving.stands_by_itself(workspace, text, made[0]):
+        if not saving.applies_in_fresh_clone(workspace, text, made[0]):
             note(f"{name} was made for another tree, and is merged: run `save` to rewrite it")
         head = made[0].id
     return head

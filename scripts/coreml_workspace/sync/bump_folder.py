@@ -1,8 +1,7 @@
-""".work/bump: the worktree in which a bump merges, and in which the person resolves a conflict."""
+"""Manages .work/bump, the worktree in which a bump merges and the user resolves conflicts."""
 
 import os
 import shutil
-from pathlib import Path
 
 from coreml_workspace import files
 from coreml_workspace.errors import WorkspaceError
@@ -10,52 +9,33 @@ from coreml_workspace.git.run import git
 from coreml_workspace.workspace import Workspace
 
 
-def path(workspace: Workspace) -> Path:
-    return workspace.work / "bump"
-
-
 def require_free(workspace: Workspace) -> None:
-    """Call before a bump starts. From then until it ends, the folder is the tool's."""
-    if path(workspace).exists() and any(path(workspace).iterdir()):
+    """Call this before a bump starts. From then until it ends, the folder is the tool's."""
+    if workspace.bump.exists() and any(workspace.bump.iterdir()):
         raise WorkspaceError(
             ".work/bump holds files, and a bump needs that folder: move it away "
             "(a worktree, with `git worktree move`)"
         )
 
 
-def create(workspace: Workspace, commit_id: str) -> Path:
+def create(workspace: Workspace, commit_id: str) -> None:
     remove(workspace)
-    # The lock keeps `git gc` from pruning it once the workspace has moved.
-    git(workspace.patched, "worktree", "add", "--lock", "--detach", path(workspace), commit_id)
-    reconnect(workspace)
-    return path(workspace)
+    # The lock and the relative link keep the worktree alive if the workspace is moved. Forcing
+    # twice replaces a locked one that the user has deleted.
+    options = ("--force", "--force", "--lock", "--detach")
+    git(workspace.patched, "worktree", "add", *options, workspace.bump, commit_id)
+    record = git(workspace.bump, "rev-parse", "--absolute-git-dir")
+    link = f"gitdir: {os.path.relpath(record, workspace.bump.resolve())}\n"
+    files.write_atomically(workspace.bump / ".git", link)
 
 
-def reconnect(workspace: Workspace) -> bool:
-    """Whether the worktree is there. Git links it by absolute paths, which a move breaks."""
-    link, records = path(workspace) / ".git", _records(workspace)
-    if not link.is_file():
-        return False
-    if not records:
-        raise WorkspaceError("git has lost track of .work/bump: move it away, and run this again")
-    files.write_together(
-        {
-            link: os.fsencode(
-                f"gitdir: {os.path.relpath(records[0].resolve(), link.parent.resolve())}\n"
-            ),
-            records[0] / "gitdir": os.fsencode(f"{link.resolve()}\n"),
-        }
-    )
-    return True
+def exists(workspace: Workspace) -> bool:
+    return (workspace.bump / ".git").is_file()
 
 
 def remove(workspace: Workspace) -> None:
-    for folder in (path(workspace), *_records(workspace)):
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _records(workspace: Workspace) -> list[Path]:
-    """Git's folder for the worktree. It is bump1 if the person has one of their own named bump."""
-    links = (workspace.patched / ".git" / "worktrees").glob("bump*/gitdir")
-    ending = os.fsencode(f"/{workspace.work.resolve().name}/bump/.git\n")
-    return [link.parent for link in links if link.read_bytes().endswith(ending)]
+    """`git worktree remove` no longer finds the worktree once the workspace has moved."""
+    link = (workspace.bump / ".git").read_bytes() if exists(workspace) else b""
+    shutil.rmtree(workspace.bump, ignore_errors=True)
+    if name := os.fsdecode(link.strip().rpartition(b"/")[2]):
+        shutil.rmtree(workspace.patched / ".git" / "worktrees" / name, ignore_errors=True)

@@ -1,6 +1,7 @@
-"""Making the two trees importable, once .work/patched is at the right commit."""
+"""Makes the two trees importable, once .work/patched is at the right commit."""
 
 from coreml_workspace import environment
+from coreml_workspace.environment import links
 from coreml_workspace.output import note
 from coreml_workspace.series import stack, trees
 from coreml_workspace.series.stack import Stack
@@ -11,8 +12,8 @@ from coreml_workspace.workspace import Workspace
 def refresh(workspace: Workspace) -> None:
     """Give .work/patched its libraries and its place in the venv, and lay out .work/base."""
     built = stack.load(workspace)
-    venv = environment.ensure(workspace, "trees")
-    environment.link_patched_tree(workspace, venv, built.origin.version)
+    environment.ensure(workspace)
+    links.refresh(workspace, built.origin.version)
     main = trees.with_tests_of(workspace, built.pin_commit, built.working_tree)
     libraries.lay_out(workspace, built.origin.native_id, main, workspace.main)
     give_libraries(built)

@@ -1,13 +1,14 @@
-"""Carrying the series over to another pin, in .work/bump, while .work/patched stays as it is.
+"""Rebases the series on another pin, in .work/bump, while .work/patched stays as it is.
 
 Each patch is merged, not applied: a patch that upstream already has could apply again on
 look-alike lines. Progress is recorded after every step, so a kill costs at most that step.
 """
 
-import json
 import re
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import msgspec
 
 from coreml_workspace import files
 from coreml_workspace.config import Pin
@@ -15,7 +16,7 @@ from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import commits, diffs, merging
 from coreml_workspace.git.run import GitError, git, tree_of, unmerged
 from coreml_workspace.output import note
-from coreml_workspace.series import progress, repository, stack, state
+from coreml_workspace.series import progress, repository, stack
 from coreml_workspace.series.patch import Patch
 from coreml_workspace.series.stack import Stack
 from coreml_workspace.sync import bump_folder, renames
@@ -26,7 +27,7 @@ from coreml_workspace.workspace import Workspace
 @dataclass
 class Rebase:
     target: str
-    """What the person asked for."""
+    """What the user asked for."""
     pin: Pin
     onto: str
     """The new pin's commit in .work/patched."""
@@ -37,7 +38,7 @@ class Rebase:
     merged: list[str] = field(default_factory=list)
     """The patches that upstream already has."""
     conflicts: list[str] = field(default_factory=list)
-    """The files that wait for the person."""
+    """The files that wait for the user."""
     theirs: list[str] = field(default_factory=list)
     """The patches that upstream is known to have merged, in whatever form."""
     renamed: dict[str, str] = field(default_factory=dict)
@@ -52,19 +53,18 @@ class Rebase:
 
 
 def read(workspace: Workspace) -> Rebase | None:
-    if not state.bump_path(workspace).exists():
+    if not workspace.bump_state.exists():
         return None
-    fields = json.loads(state.bump_path(workspace).read_bytes())
-    return Rebase(**{**fields, "pin": Pin(**fields["pin"])})
+    return msgspec.json.decode(workspace.bump_state.read_bytes(), type=Rebase)
 
 
 def write(workspace: Workspace, rebase: Rebase) -> None:
-    repository.set_ref(workspace, "refs/workspace/bump", rebase.tip)  # out of reach of `git gc`
-    files.write_atomically(state.bump_path(workspace), json.dumps(asdict(rebase), indent=1))
+    repository.set_ref(workspace, "refs/workspace/bump", rebase.tip)  # This stops `git gc`.
+    files.write_atomically(workspace.bump_state, msgspec.json.encode(rebase))
 
 
 def known_to_be_merged(built: Stack, rebase: Rebase) -> list[str]:
-    """The patches whose pull requests the new pin's history shows as merged."""
+    """Return the patches whose pull requests the new pin's history shows as merged."""
     numbers = history.merged_pull_requests(built.workspace, f"{built.pin_commit}..{rebase.onto}")
     return [
         patch.slug
@@ -73,8 +73,8 @@ def known_to_be_merged(built: Stack, rebase: Rebase) -> list[str]:
     ]
 
 
-def take_theirs(built: Stack, rebase: Rebase, slugs: list[str]) -> None:
-    """Note that upstream has merged these patches, as the person says."""
+def mark_merged(built: Stack, rebase: Rebase, slugs: list[str]) -> None:
+    """Note that upstream has merged these patches, as the user says."""
     repo, patches = built.workspace.patched, {patch.slug: patch for patch in built.patches}
     changed = set(diffs.changed_paths(repo, built.pin_commit, rebase.onto))
     for slug in slugs:
@@ -92,8 +92,8 @@ def take_theirs(built: Stack, rebase: Rebase, slugs: list[str]) -> None:
 
 def advance(built: Stack, rebase: Rebase) -> None:
     """Carry patches over until none is left, or one conflicts."""
-    workspace = built.workspace
-    tree = bump_folder.create(workspace, rebase.tip)
+    workspace, tree = built.workspace, built.workspace.bump
+    bump_folder.create(workspace, rebase.tip)
     while patch := rebase.next_of(built.patches):
         git(tree, "reset", "--hard", rebase.tip)
         conflicts = [] if patch.slug in rebase.theirs else _merge(built, rebase, patch)
@@ -107,12 +107,12 @@ def advance(built: Stack, rebase: Rebase) -> None:
             _accept(built, rebase, patch, git(tree, "write-tree"))
 
 
-def take_resolution(built: Stack, rebase: Rebase, patch: Patch) -> None:
-    workspace, tree = built.workspace, bump_folder.path(built.workspace)
+def accept_resolution(built: Stack, rebase: Rebase, patch: Patch) -> None:
+    workspace, tree = built.workspace, built.workspace.bump
     if patch.slug in rebase.theirs:
         repository.back_up(workspace, work_so_far(workspace, rebase))
         _accept(built, rebase, patch, None)
-    elif bump_folder.reconnect(workspace):
+    elif bump_folder.exists(workspace):
         marked = [name for name in rebase.conflicts if _has_markers(tree / name)]
         if pending := marked or unmerged(tree):
             raise WorkspaceError(
@@ -120,36 +120,38 @@ def take_resolution(built: Stack, rebase: Rebase, patch: Patch) -> None:
                 "and run `bump --continue`"
             )
         _accept(built, rebase, patch, repository.snapshot(tree))
-    else:  # deleted, so the conflict is laid out afresh
+    else:  # The folder was deleted, so the conflict is laid out again.
         rebase.conflicts = []
         write(workspace, rebase)
 
 
 def work_so_far(workspace: Workspace, rebase: Rebase) -> str:
-    """A commit of the patches carried over, and of what the person has done in .work/bump."""
-    if rebase.conflicts and bump_folder.reconnect(workspace):
-        return repository.commit_everything(bump_folder.path(workspace))
+    """Return a commit of the patches rebased so far, and of the user's edits in .work/bump."""
+    if rebase.conflicts and bump_folder.exists(workspace):
+        return repository.commit_everything(workspace.bump)
     return rebase.tip
 
 
 def _merge(built: Stack, rebase: Rebase, patch: Patch) -> list[str]:
-    """Merge the patch in .work/bump, and return the files that the person must look at."""
-    repo, tree = built.workspace.patched, bump_folder.path(built.workspace)
-    commit = renames.carried_into(built, patch, rebase.renamed).id
+    """Merge the patch in .work/bump, and return the files that the user must look at."""
+    repo, tree = built.workspace.patched, built.workspace.bump
+    commit = renames.apply(built, patch, rebase.renamed).id
     try:
         git(tree, "cherry-pick", "--no-commit", commit)
     except GitError:
         if conflicts := unmerged(tree):
             return conflicts
         raise
-    found = dict(merging.strays(repo, f"{commit}^", commit, rebase.tip, git(tree, "write-tree")))
+    found = dict(
+        merging.misplaced_changes(repo, f"{commit}^", commit, rebase.tip, git(tree, "write-tree"))
+    )
     for path, function in found.items():
         note(f"In {path}, git has put a change into {function}, where it was not written: move it")
     return list(found)
 
 
 def _is_likely_merged(built: Stack, rebase: Rebase, patch: Patch) -> bool:
-    """Whether a conflict is with the patch's own merged form.
+    """Return whether a conflict is with the patch's own merged form.
 
     A pull request holds its dependencies too, so they were merged with it or before it.
     """
@@ -170,7 +172,7 @@ def _accept(built: Stack, rebase: Rebase, patch: Patch, tree: str | None) -> Non
     """Record what the patch makes of the tip. With None, or no change, it is dropped."""
     repo = built.workspace.patched
     if tree and tree != tree_of(repo, rebase.tip):
-        patch = renames.carried_into(built, patch, rebase.renamed)
+        patch = renames.apply(built, patch, rebase.renamed)
         like = replace(patch, message=_without_dependencies(built, patch, rebase.merged))
         rebase.done[patch.slug] = commits.write(repo, like, tree, rebase.tip)
     else:
@@ -181,7 +183,7 @@ def _accept(built: Stack, rebase: Rebase, patch: Patch, tree: str | None) -> Non
 
 
 def _without_dependencies(built: Stack, patch: Patch, gone: list[str]) -> str:
-    """The message, in which what a dropped patch needed takes its place."""
+    """Return the message, in which what a dropped patch needed takes its place."""
     needed = patch.trailers["Depends-On"]
     if set(needed).isdisjoint(gone):
         return patch.message

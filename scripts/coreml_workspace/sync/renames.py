@@ -1,4 +1,4 @@
-"""Names that a reviewer changed before upstream merged a patch, which later patches still use."""
+"""Follows names that a reviewer changed before merging a patch, which later patches still use."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from coreml_workspace.git import commits, diffs, hunks
-from coreml_workspace.git.run import git_bytes, store
+from coreml_workspace.git.run import read_blob, store
 from coreml_workspace.series.patch import Patch
 from coreml_workspace.series.stack import Stack
 
@@ -16,7 +16,7 @@ _CODE_IN_PROSE = re.compile(r"`[^`]*`|^    .*|^Changes-Test:.*|\w*(_|[a-z][A-Z])
 
 
 def find(built: Stack, ours: Patch, new_pin: str) -> dict[str, str]:
-    """What the new pin calls each function, class or constant that `ours` brought in and it lacks.
+    """Return the new pin's name for each function, class or constant that `ours` added.
 
     A name counts when upstream's new lines are ours but for it, and agree on what stands there.
     """
@@ -44,8 +44,8 @@ def find(built: Stack, ours: Patch, new_pin: str) -> dict[str, str]:
     return {old: new for old, new in sorted(chosen.items()) if uses[new] == 1}
 
 
-def carried_into(built: Stack, patch: Patch, renames: Mapping[str, str]) -> Patch:
-    """The patch as if it, and the files that it changes, had always used the new names."""
+def apply(built: Stack, patch: Patch, renames: Mapping[str, str]) -> Patch:
+    """Return the patch as if it, and the files that it changes, had always used the new names."""
     if not renames:
         return patch
     repo, parent = built.workspace.patched, f"{patch.id}^"
@@ -60,12 +60,8 @@ def carried_into(built: Stack, patch: Patch, renames: Mapping[str, str]) -> Patc
 
     def with_new_names(commit: str) -> str:
         changes = [
-            (
-                mode,
-                store(repo, renamed(git_bytes(repo, "cat-file", "blob", blob), kept[path])),
-                path,
-            )
-            for path, (mode, blob) in diffs.listing(repo, commit).items()
+            entry._replace(blob=store(repo, renamed(read_blob(repo, entry.blob), kept[path])))
+            for path, entry in diffs.listing(repo, commit).items()
             if path in kept
         ]
         return diffs.with_entries(repo, commit, changes)
@@ -84,6 +80,6 @@ def _added_lines(built: Stack, old: str, new: str, paths: set[str]) -> list[byte
 
 def _words(built: Stack, commit: str, paths: set[str]) -> set[bytes]:
     repo = built.workspace.patched
-    blobs = (blob for path, (_, blob) in diffs.listing(repo, commit).items() if path in paths)
-    texts = (git_bytes(repo, "cat-file", "blob", blob) for blob in blobs)
+    listing = diffs.listing(repo, commit)
+    texts = (read_blob(repo, listing[path].blob) for path in paths if path in listing)
     return {word for text in texts for word in re.findall(rb"\w+", text)}

@@ -1,4 +1,4 @@
-"""Turning commits into the files of patches/."""
+"""Turns commits into the files of patches/."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 from coreml_workspace import files
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import commits, diffs, hunks
-from coreml_workspace.git.applying import Clues
+from coreml_workspace.git.applying import Hints
 from coreml_workspace.git.merging import DoesNotApply
 from coreml_workspace.git.run import git, tree_of
 from coreml_workspace.series import patchfile, series_file, stack
@@ -23,10 +23,10 @@ _REWORD = "`git rebase -i pin` in .work/patched"
 class SavedFiles:
     contents: dict[Path, bytes | None]
     """The files that change. None deletes one."""
-    digests: list[list[str]]
-    """As `State.patches`."""
+    digests: list[tuple[str, str]]
+    """The new value of `State.patches`."""
     changes: list[str]
-    """A line for the person about each."""
+    """A line for the user about each."""
 
 
 def files_for(built: Stack, patches: Sequence[Patch]) -> SavedFiles:
@@ -44,43 +44,37 @@ def files_for(built: Stack, patches: Sequence[Patch]) -> SavedFiles:
         else:
             contents[path] = text = _render(workspace, patch, _former_file(built, patch, patches))
             changes.append(f"{'updated' if listed else 'added'} patches/{path.name}")
-        digests.append([patch.slug, files.sha256(text)])
+        digests.append((patch.slug, files.sha256(text)))
     slugs = [patch.slug for patch in patches]
-    for path in (
-        series_file.path_of(workspace, slug) for slug in built.state.slugs if slug not in slugs
-    ):
-        contents[path] = None
-        changes.append(f"removed patches/{path.name}")
+    for slug in built.state.slugs:
+        if slug not in slugs:
+            contents[series_file.path_of(workspace, slug)] = None
+            changes.append(f"removed patches/{slug}{series_file.SUFFIX}")
     if slugs != built.state.slugs:
-        text = series_file.with_order(files.read_typed(workspace.series), slugs).encode()
+        text = series_file.with_order(files.read_text(workspace.series), slugs).encode()
         contents[workspace.series] = text
         changes.append("updated patches/series")
     return SavedFiles(contents, digests, changes)
 
 
-def stands_by_itself(workspace: Workspace, text: bytes, patch: Patch) -> bool:
-    """Whether the file that made this commit here also makes it in a clone with no history."""
-    if not _names_other_blobs(workspace, text, patch):
-        return True
-    return _gives(workspace, text, patch, Clues())
-
-
-def _names_other_blobs(workspace: Workspace, text: bytes, patch: Patch) -> bool:
-    parents = {old for _, old, _, _ in diffs.raw(workspace.patched, f"{patch.id}^", patch.id)}
+def applies_in_fresh_clone(workspace: Workspace, text: bytes, patch: Patch) -> bool:
+    """Return whether the file that made this commit also makes it without this clone's blobs."""
+    parents = {entry.blob for entry in diffs.entries(workspace.patched, patch.id, f"{patch.id}^")}
     diff = patchfile.changes_in(workspace, text, patch.slug + series_file.SUFFIX)[0].diff
-    return any(file.source and file.old_blob not in parents for file in hunks.parse(diff))
+    names_its_parent = all(file.old_blob in parents for file in hunks.parse(diff) if file.source)
+    return names_its_parent or _round_trips(workspace, text, patch, Hints())
 
 
 def _is_current(built: Stack, text: bytes, patch: Patch) -> bool:
-    """Whether an old file still makes this commit, as it does when only line numbers moved."""
+    """Return whether an old file still makes this commit, as when only line numbers moved."""
     workspace = built.workspace
-    clues = patchfile.clues_for_the_series(workspace, built.pin_commit)
-    same = patch.id == built.saved[patch.slug].id or _gives(workspace, text, patch, clues)
-    return same and stands_by_itself(workspace, text, patch)
+    hints = patchfile.hints_for_series(workspace, built.pin_commit)
+    same = patch.id == built.saved[patch.slug].id or _round_trips(workspace, text, patch, hints)
+    return same and applies_in_fresh_clone(workspace, text, patch)
 
 
 def _former_file(built: Stack, patch: Patch, patches: Sequence[Patch]) -> bytes:
-    """The file that held this patch, under this name or another. Empty for a new patch."""
+    """Return the file that held this patch, under any name. It is empty for a new patch."""
     slugs = {other.slug for other in patches}
     renamed = (
         slug
@@ -106,7 +100,7 @@ def _require_patches(patches: Sequence[Patch]) -> None:
 
 
 def _render(workspace: Workspace, patch: Patch, former: bytes) -> bytes:
-    """The patch file, proven to give back this commit: git drops some text without a word."""
+    """Return the patch file, proven to give back this commit. Git drops some text silently."""
     repo = workspace.patched
     if not git(repo, "diff-tree", "--name-only", patch.id):
         raise WorkspaceError(f"{_named(patch)} changes no file: drop it with {_REWORD}")
@@ -123,7 +117,7 @@ def _render(workspace: Workspace, patch: Patch, former: bytes) -> bytes:
             f"git would cut the message of {_named(patch)} at its line {cut[0]!r}: "
             f"indent or remove that line with {_REWORD}"
         )
-    if not _same(workspace, _applied(workspace, text, patch, Clues()), patch):
+    if not _round_trips(workspace, text, patch, Hints()):
         raise WorkspaceError(
             f"{_named(patch)} would not come back the same from a patch file: give it a plain "
             f"subject and a body that does not begin like a mail header, with {_REWORD}"
@@ -131,29 +125,20 @@ def _render(workspace: Workspace, patch: Patch, former: bytes) -> bytes:
     return text
 
 
-def _gives(workspace: Workspace, text: bytes, patch: Patch, clues: Clues) -> bool:
+def _round_trips(workspace: Workspace, text: bytes, patch: Patch, hints: Hints) -> bool:
+    """Return whether applying `text` gives back the commit's tree, message and author."""
+
+    def key(commit: Patch) -> tuple[object, ...]:
+        lines = [line.rstrip() for line in _stored_message(commit).splitlines()]
+        letters = re.findall(r"\w", commit.author_name)  # A mail header loses punctuation.
+        return lines, letters, commit.author_email, tree_of(workspace.patched, commit.id)
+
+    name = patch.slug + series_file.SUFFIX
     try:
-        return _same(workspace, _applied(workspace, text, patch, clues), patch)
+        made = patchfile.apply_text(workspace, text, f"{patch.id}^", name, hints)[-1]
     except DoesNotApply:
         return False
-
-
-def _applied(workspace: Workspace, text: bytes, patch: Patch, clues: Clues) -> Patch:
-    name = patch.slug + series_file.SUFFIX
-    return patchfile.apply_text(workspace, text, f"{patch.id}^", name, clues)[-1]
-
-
-def _same(workspace: Workspace, one: Patch, other: Patch) -> bool:
-    def essence(patch: Patch) -> tuple[object, ...]:
-        lines = [line.rstrip() for line in _stored_message(patch).splitlines()]
-        return lines, patch.author_email, tree_of(workspace.patched, patch.id)
-
-    return essence(one) == essence(other) and _letters(one) == _letters(other)
-
-
-def _letters(patch: Patch) -> list[str]:
-    """The author's name without the punctuation that a mail header loses."""
-    return re.findall(r"\w", patch.author_name)
+    return key(made) == key(patch)
 
 
 def _stored_message(patch: Patch) -> str:

@@ -1,1 +1,1 @@
-"""Upstream's source and native libraries: from a release, or from the submodule."""
+"""Gets upstream's source and native libraries, from a release or from the submodule."""

@@ -1,4 +1,4 @@
-"""Rebuilding the native libraries from upstream's C++."""
+"""Compiles the native libraries from upstream's C++."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from coreml_workspace import environment, files
 from coreml_workspace.environment import interpreter
 from coreml_workspace.environment.interpreter import Interpreter
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git.run import git, private_index
+from coreml_workspace.git.run import git, index_of
 from coreml_workspace.output import count, note
 from coreml_workspace.upstream import libraries
 from coreml_workspace.workspace import Workspace
@@ -30,7 +30,7 @@ print(*sysconfig.get_config_vars("LIBDIR", "LDLIBRARY"), sep="/")
 
 
 def wheel_tag(python: Interpreter) -> str:
-    """One architecture, also for a universal Python. On Linux, no promise beyond this machine."""
+    """The tag names one architecture, and on Linux promises nothing beyond this machine."""
     system = f"macosx_{_MACOS_IN_THE_TAG[python.machine]}" if python.system == "darwin" else "linux"
     return f"{python.tag}-none-{system}_{python.machine}"
 
@@ -63,8 +63,7 @@ def build(workspace: Workspace, tree: str) -> dict[str, bytes]:
     scratch, log = workspace.work / "cmake", workspace.work / "cmake.log"
     source, binary = scratch / "source", scratch / "build"
     shutil.rmtree(scratch, ignore_errors=True)
-    with private_index() as env:
-        git(workspace.patched, "read-tree", tree, env=env)
+    with index_of(workspace.patched, tree) as env:
         git(workspace.patched, "checkout-index", "--all", f"--prefix={source}/", env=env)
     note(f"Building the native libraries with CMake (`--native wheel` needs no build); see {log}")
     log.write_bytes(b"")
@@ -76,14 +75,14 @@ def build(workspace: Workspace, tree: str) -> dict[str, bytes]:
     )
     files.write_atomically(binary / ".cmake/api/v1/query/codemodel-v2", b"")
     configure = configure_command(interpreter.probe(workspace.python), ccache)
-    _run(workspace, log, [*configure, "-S", source, "-B", binary, *settings], _Progress(0))
+    _run(workspace, log, [*configure, "-S", source, "-B", binary, *settings])
     targets, to_compile = _libraries(binary)
     cores = os.cpu_count() or 1
     hint = "with ccache" if ccache else "ccache would shorten the next build"
     note(f"  {count(to_compile, 'file')} to compile on {count(cores, 'core')} ({hint})")
     if targets:
         command = ["cmake", "--build", str(binary), "--parallel", str(cores), "--target", *targets]
-        _run(workspace, log, command, _Progress(to_compile))
+        _run(workspace, log, command, to_compile)
     built = {name: (source / name).read_bytes() for name in libraries.found_in(source)}
     if not built:
         raise WorkspaceError(f"CMake put no library into coremltools/: see {log}, {_WAY_OUT}")
@@ -92,31 +91,16 @@ def build(workspace: Workspace, tree: str) -> dict[str, bytes]:
 
 
 def _libraries(binary: Path) -> tuple[list[str], int]:
-    """The targets that Python can load, and how many files they take. Upstream's tests are none."""
+    """Return the targets that Python can load, and how many files they take to compile."""
     replies = (binary / ".cmake/api/v1/reply").glob("target-*.json")
     targets = {target["id"]: target for target in (json.loads(p.read_bytes()) for p in replies)}
     loadable = ("SHARED_LIBRARY", "MODULE_LIBRARY")
     needed = [key for key, target in targets.items() if target["type"] in loadable]
     names = sorted(targets[key]["name"] for key in needed)
-    for key in needed:  # which grows meanwhile
+    for key in needed:  # The list grows as dependencies are found.
         needed += {other["id"] for other in targets[key].get("dependencies", ())} - set(needed)
     sources = (source for key in needed for source in targets[key]["sources"])
     return names, sum("compileGroupIndex" in source for source in sources)
-
-
-class _Progress:
-    """Says at each tenth how long the rest should take, at the pace so far."""
-
-    def __init__(self, total: int) -> None:
-        self.total, self.started, self.since = total, 0, time.monotonic()
-
-    def see(self, line: bytes) -> None:
-        if not (self.total and re.search(rb"Building \w+ object", line)):
-            return
-        done, self.started = self.started, self.started + 1
-        if done and 10 * done // self.total > 10 * (done - 1) // self.total:
-            minutes = (time.monotonic() - self.since) / done * (self.total - done) / 60
-            note(f"  {done} of {self.total}, about {count(max(round(minutes), 1), 'minute')} left")
 
 
 def _require_tools(workspace: Workspace, include: Path) -> None:
@@ -129,27 +113,19 @@ def _require_tools(workspace: Workspace, include: Path) -> None:
         raise WorkspaceError(f"Python.h is not in {include}: install Python's headers, {_WAY_OUT}")
 
 
-def _run(
-    workspace: Workspace, log: Path, command: Sequence[str | Path], progress: _Progress
-) -> None:
-    with (
-        log.open("ab", buffering=0) as stream,
-        subprocess.Popen(
-            command,
-            env={**environment.variables(workspace), "LC_ALL": "C"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        ) as process,
-    ):
+def _run(workspace: Workspace, log: Path, command: Sequence[str | Path], total: int = 0) -> None:
+    """At each tenth of the `total` files, say how long the rest should take at the pace so far."""
+    env, since, done = environment.variables(workspace) | {"LC_ALL": "C"}, time.monotonic(), -1
+    process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    with process, log.open("ab", buffering=0) as stream:
         for line in process.stdout or ():
             stream.write(line)
-            progress.see(line)
+            if total and re.search(rb"Building \w+ object", line):
+                done += 1
+                if done and 10 * done // total > 10 * (done - 1) // total:
+                    minutes = round((time.monotonic() - since) / done * (total - done) / 60)
+                    note(f"  {done} of {total}, about {count(max(minutes, 1), 'minute')} left")
     if process.returncode:
-        raise WorkspaceError(f"{_cause(log.read_text('utf-8', 'replace'))} (see {log}), {_WAY_OUT}")
-
-
-def _cause(output: str) -> str:
-    if header := re.search(r"fatal error: '?([^\s:']+)(: No such file|' file not found)", output):
-        return f"the header {header[1]} is missing: install the package that has it"
-    first = re.search(r"^.*error:.*|^CMake Error.*\n?.*", output, re.MULTILINE)
-    return f"CMake failed: {' '.join(first[0].split()) if first else 'no reason given'}; mend that"
+        first = re.search(r".*error:.*|CMake Error.*\n?.*", log.read_text("utf-8", "replace"))
+        cause = " ".join(first[0].split()) if first else "no reason given"
+        raise WorkspaceError(f"CMake failed: {cause} (see {log}); mend that, {_WAY_OUT}")

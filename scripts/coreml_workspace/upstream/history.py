@@ -1,10 +1,10 @@
-"""Upstream's commits beyond the pin, brought into .work/patched under refs/upstream/."""
+"""Brings upstream's commits beyond the pin into .work/patched, under refs/upstream/."""
 
 import re
 
 from coreml_workspace import config
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git.run import GitError, git, is_ancestor, personal_git, resolve
+from coreml_workspace.git.run import GitError, git, is_ancestor, resolve, user_git
 from coreml_workspace.output import note
 from coreml_workspace.series import repository
 from coreml_workspace.upstream import submodule
@@ -19,7 +19,7 @@ def pull_request_ref(number: int) -> str:
 
 
 def fetch_pull_request(workspace: Workspace, number: int) -> str:
-    """Fetch its head, which is returned, and upstream's main."""
+    """Fetch a pull request and upstream's main, and return the pull request's head."""
     pin, ref = config.load(workspace).pin, pull_request_ref(number)
     # What the submodule has need not come over the network again.
     has_history = main(workspace) or resolve(workspace.patched, pin.commit)
@@ -28,36 +28,28 @@ def fetch_pull_request(workspace: Workspace, number: int) -> str:
     options = ("--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules")
     refspecs = (f"+refs/pull/{number}/head:{ref}", f"+HEAD:{_MAIN}")
     try:
-        personal_git(workspace.patched, "fetch", *options, "--", pin.repository, *refspecs)
+        user_git(workspace.patched, "fetch", *options, "--", pin.repository, *refspecs)
     except GitError as error:
-        if f"refs/pull/{number}/head" in error.stderr:
-            raise WorkspaceError(
-                f"{pin.repository} has no pull request {number}: check the number"
-            ) from None
         raise WorkspaceError(
             f"cannot fetch pull request {number} from {pin.repository} ({error.cause}): check the "
-            f"network, or get its .patch another way and run `test --patch {number}.patch`"
+            f"number and the network, or download its .patch and run `test --patch {number}.patch`"
         ) from None
     return git(workspace.patched, "rev-parse", ref)
 
 
 def main(workspace: Workspace) -> str | None:
-    """Upstream's main as last seen, here or in the submodule. The network is not asked."""
+    """Return upstream's main as last seen, here or in the submodule, without the network."""
     newest = resolve(workspace.patched, _MAIN)
     for name in _MAIN_IN_THE_SUBMODULE:
-        found = submodule.borrow(workspace, name)
-        if (
-            found
-            and found != newest
-            and (not newest or is_ancestor(workspace.patched, newest, found))
-        ):
+        found = submodule.copy_commit(workspace, name)
+        if found and (not newest or is_ancestor(workspace.patched, newest, found)):
             newest = found
             repository.set_ref(workspace, _MAIN, newest)
     return newest
 
 
 def merged_pull_requests(workspace: Workspace, revisions: str) -> dict[int, str]:
-    """The commit that merged each pull request, by the subject that GitHub gives such a commit."""
+    """Find the commit that merged each pull request, by the subject that GitHub gives it."""
     log = git(workspace.patched, "log", "--first-parent", "--format=%H %s", revisions, "--")
     found = re.findall(r"^(\w+) (?:Merge pull request #(\d+) .*|.*\(#(\d+)\))$", log, re.MULTILINE)
     return {int(merged or squashed): commit for commit, merged, squashed in found}

@@ -1,6 +1,7 @@
-"""The store of native libraries in .work/native, and their copies in the trees."""
+"""Keeps native libraries in .work/native, and copies them into the trees."""
 
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,27 +13,27 @@ from coreml_workspace.series import repository, state, trees
 from coreml_workspace.workspace import Workspace
 
 _KEPT = 4
+_RECORD = "installed-libraries"
 _IMPORTABLE = (".py", ".pyc", ".so", ".dylib")
-_PATTERNS = ("*.so", "*.dylib", "_deps/kmeans1d/*")
+_NATIVE = re.compile(r"coremltools/(.*\.(so|dylib)|_deps/kmeans1d/[^/]+)")
 
 
 def is_native(path: str) -> bool:
-    """Whether upstream's CMake build adds this file. kmeans1d comes with Python of its own."""
-    return path.startswith("coremltools/") and any(map(Path(path).match, _PATTERNS))
+    """Return whether upstream's CMake build adds this file. kmeans1d has Python of its own."""
+    return bool(_NATIVE.fullmatch(path))
 
 
 def found_in(tree: Path) -> list[str]:
-    """The native files that lie in a folder, whoever put them there."""
-    names = (
-        os.path.relpath(Path(folder, name), tree)
-        for folder, _, file_names in os.walk(tree / "coremltools")
-        for name in file_names
-    )
+    """Return the native files that lie in a folder, whoever put them there."""
+    names = []
+    for folder, _, file_names in os.walk(tree / "coremltools"):
+        relative = os.path.relpath(folder, tree)
+        names += [f"{relative}/{name}" for name in file_names]
     return sorted(filter(is_native, names))
 
 
 def folder(workspace: Workspace, native_id: str) -> Path:
-    return workspace.work / "native" / native_id
+    return workspace.native / native_id
 
 
 def is_stored(workspace: Workspace, native_id: str) -> bool:
@@ -51,7 +52,7 @@ def store(workspace: Workspace, native_id: str, contents: Mapping[str, bytes]) -
             shutil.rmtree(old)
 
 
-def names(workspace: Workspace, native_id: str) -> list[str]:
+def _names(workspace: Workspace, native_id: str) -> list[str]:
     if found := found_in(folder(workspace, native_id)):
         return found
     raise WorkspaceError("the native libraries are gone from .work/native: run `build`")
@@ -59,31 +60,31 @@ def names(workspace: Workspace, native_id: str) -> list[str]:
 
 def lay_out(workspace: Workspace, native_id: str, tree: str, directory: Path) -> None:
     """Make `directory` hold exactly a git tree and these libraries, ready to be imported."""
-    trees.checkout(workspace, tree, directory, names(workspace, native_id))
-    _copy(workspace, native_id, names(workspace, native_id), directory)
+    trees.checkout(workspace, tree, directory, _names(workspace, native_id))
+    _copy(workspace, native_id, _names(workspace, native_id), directory)
 
 
 def install(workspace: Workspace, native_id: str) -> list[str]:
     """Give .work/patched these libraries in place of the tool's last ones.
 
-    A file that the person has put there stays. Those that stand in for a library are returned.
+    A file that the user has put there stays. Those that stand in for a library are returned.
     """
-    tree, wanted = workspace.patched, names(workspace, native_id)
+    tree, wanted = workspace.patched, _names(workspace, native_id)
     present, ours = found_in(tree), _installed(workspace)
     theirs = [name for name in wanted if name in present and name not in ours]
-    if strays := set(ours) - set(wanted):
-        for name in strays - set(paths(tree, "ls-files")):
+    if obsolete := set(ours) - set(wanted):
+        for name in obsolete - set(paths(tree, "ls-files")):
             (tree / name).unlink()
     _copy(workspace, native_id, [name for name in wanted if name not in theirs], tree)
-    # The store forgets old sets, and can be deleted.
+    # The hashes are recorded, because the store forgets old sets and can be deleted.
     record = "".join(f"{files.file_sha256(tree / name)}\n" for name in wanted if name not in theirs)
     if record != _read_record(workspace):
-        files.write_atomically(_record_path(workspace), record)
+        files.write_atomically(workspace.metadata / _RECORD, record)
     return theirs
 
 
 def ignored_code(workspace: Workspace) -> list[str]:
-    """What .work/patched can import, although git ignores it and the tool did not put it there."""
+    """Return the user's importable files in .work/patched that git ignores."""
     ours = _installed(workspace)
     return [
         name
@@ -94,8 +95,8 @@ def ignored_code(workspace: Workspace) -> list[str]:
 
 
 def _installed(workspace: Workspace) -> list[str]:
-    """The native files of .work/patched that are as the tool wrote them."""
-    recorded, sets = _read_record(workspace), list((workspace.work / "native").glob("*"))
+    """Return the native files of .work/patched that are as the tool wrote them."""
+    recorded, sets = _read_record(workspace), list(workspace.native.glob("*"))
 
     def is_ours(name: str) -> bool:
         digest = files.file_sha256(workspace.patched / name)
@@ -105,12 +106,8 @@ def _installed(workspace: Workspace) -> list[str]:
     return list(filter(is_ours, found_in(workspace.patched)))
 
 
-def _record_path(workspace: Workspace) -> Path:
-    return workspace.records / "installed-libraries"
-
-
 def _read_record(workspace: Workspace) -> str:
-    path = _record_path(workspace)
+    path = workspace.metadata / _RECORD
     return path.read_text("utf-8") if path.exists() else ""
 
 

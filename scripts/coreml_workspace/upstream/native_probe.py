@@ -1,4 +1,4 @@
-"""Run as a script in a tree: import the native libraries and write an .mlpackage with them."""
+"""Imports a tree's native libraries and writes an .mlpackage with them. It runs as a script."""
 
 import importlib
 import sys
@@ -20,13 +20,13 @@ def main(tree: Path) -> None:
     values = array("f", range(8))
     with tempfile.TemporaryDirectory() as folder:
         model, weights = Path(folder, "model.mlmodel"), Path(folder, "weight.bin")
-        model.write_bytes(b"\x08\x06")  # a Model message that holds only its version
+        model.write_bytes(b"\x08\x06")  # This Model message holds only its version.
         storage._BlobStorageWriter(str(weights)).write_float_data(values)
         path = Path(folder, "probe.mlpackage")
         package = packages.ModelPackage(str(path))
         package.setRootModel(str(model), model.name, "probe", "model")
         package.addItem(str(weights), weights.name, "probe", "weights")
-        del package  # its destructor writes the manifest
+        del package  # Its destructor writes the manifest.
         stored = b"".join(file.read_bytes() for file in path.rglob(weights.name))
         if not packages.ModelPackage.isValid(str(path)) or values.tobytes() not in stored:
             sys.exit("the .mlpackage that they wrote is not valid")

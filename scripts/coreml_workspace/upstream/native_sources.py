@@ -1,4 +1,4 @@
-"""Which of upstream's files the native libraries are built from."""
+"""Tells which of upstream's files the native libraries are built from."""
 
 import os
 import sys
@@ -18,7 +18,7 @@ _NEVER_BUILT = ("docs", "examples/", "mlmodel/docs/", "mlmodel/tests/", "coremlt
 
 
 def is_native_source(path: str) -> bool:
-    """Whether the native build reads this path, on macOS or on Linux."""
+    """Return whether the native build reads this path, on macOS or on Linux."""
     if path.startswith(_NEVER_BUILT) or path.endswith((".md", ".rst")):
         return False
     return path.startswith(_FOLDERS) or path.endswith(_SUFFIXES)
@@ -32,11 +32,11 @@ def changed(workspace: Workspace, old: str, new: str) -> list[str]:
     return list(filter(is_native_source, diffs.changed_paths(workspace.patched, old, new)))
 
 
-def of(workspace: Workspace, tree: str) -> dict[str, tuple[str, str]]:
+def of(workspace: Workspace, tree: str) -> list[diffs.Entry]:
     listing = diffs.listing(workspace.patched, tree)
-    return {path: entry for path, entry in listing.items() if is_native_source(path)}
+    return [entry for path, entry in listing.items() if is_native_source(path)]
 
 
 def digest(workspace: Workspace, tree: str) -> str:
-    read = [(path, entry) for path, entry in of(workspace, tree).items() if is_built_here(path)]
+    read = [(path, (mode, blob)) for mode, blob, path in of(workspace, tree) if is_built_here(path)]
     return files.sha256(os.fsencode(repr(read)))

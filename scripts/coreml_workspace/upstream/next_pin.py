@@ -1,16 +1,15 @@
-"""Working out the pin that `bump` was asked for."""
+"""Works out the pin that `bump` was asked for."""
 
 import re
-from dataclasses import replace
 
-from coreml_workspace import config
-from coreml_workspace import files
-from coreml_workspace.upstream import releases
-from coreml_workspace.upstream import submodule
+from msgspec.structs import replace
+
+from coreml_workspace import config, files
 from coreml_workspace.config import Pin
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git.run import GitError, personal_git
+from coreml_workspace.git.run import GitError, user_git
 from coreml_workspace.output import note
+from coreml_workspace.upstream import releases, submodule
 from coreml_workspace.workspace import Workspace
 
 
@@ -38,15 +37,15 @@ def _release(workspace: Workspace, old: Pin, source: str, version: str, commit: 
     for tag in old.wheels:
         try:
             wheels[tag] = files.sha256(releases.wheel(workspace, version, tag, None).read_bytes())
-        except releases.NotReleased:
-            note(f"coremltools {version} has no wheel for {tag}")
+        except WorkspaceError as error:
+            note(f"The new pin lists no wheel for {tag}: {error}")
     return Pin(old.repository, commit, version, sdist, wheels)
 
 
 def _commit_of_tag(workspace: Workspace, repository: str, version: str) -> str:
     tag = f"refs/tags/{version}"
     try:
-        lines = personal_git(workspace.root, "ls-remote", repository, tag, f"{tag}^{{}}")
+        lines = user_git(workspace.root, "ls-remote", repository, tag, f"{tag}^{{}}")
     except GitError:
         lines = ""
     if not lines:
@@ -54,4 +53,4 @@ def _commit_of_tag(workspace: Workspace, repository: str, version: str) -> str:
             f"cannot find the tag {version} at {repository}: check the version, or give the "
             f"release's commit with `bump {version} --commit ID`"
         )
-    return lines.splitlines()[-1].split()[0]  # an annotated tag lists its commit last
+    return lines.splitlines()[-1].split()[0]  # An annotated tag lists its commit last.

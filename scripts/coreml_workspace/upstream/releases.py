@@ -1,4 +1,4 @@
-"""Upstream's released files: fetched by pip, checked by hash, and kept in .work/downloads."""
+"""Fetches upstream's released files with pip, checks them, and keeps them in .work/downloads."""
 
 import shutil
 import tarfile
@@ -10,9 +10,8 @@ from coreml_workspace import environment, files
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import commits
 from coreml_workspace.git.commits import CommitData
-from coreml_workspace.git.run import TOOL_IDENTITY, git, private_index
+from coreml_workspace.git.run import git, private_index
 from coreml_workspace.output import note
-from coreml_workspace.series.mail import UNDATED
 from coreml_workspace.upstream import libraries
 from coreml_workspace.workspace import Workspace
 
@@ -20,12 +19,8 @@ from coreml_workspace.workspace import Workspace
 _GENERATED = ("PKG-INFO", "setup.cfg", "coremltools.egg-info")
 
 
-class NotReleased(WorkspaceError):
-    """The index has no such file."""
-
-
 def sdist(workspace: Workspace, version: str, sha256: str | None) -> Path:
-    """With no hash, whatever the index serves is taken: that is how `bump` learns the hash."""
+    """With no hash, take whatever the index serves. That is how `bump` learns the hash."""
     options = ("--no-binary=coremltools", "--no-build-isolation")
     return _download(workspace, f"coremltools-{version}.tar.gz", version, sha256, *options)
 
@@ -51,36 +46,23 @@ def _download(
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         # pip runs an sdist's setup.py, so pip itself must check the hash, and do it first.
         wanted = Path(folder, "requirements.txt")
-        wanted.write_text(
-            f"coremltools=={version}" + (f" --hash=sha256:{sha256}" if sha256 else "")
-        )
-        try:
-            environment.pip(
-                workspace, "download", "--no-deps", *options, "-r", wanted, "-d", folder
-            )
-        except WorkspaceError as error:
-            if "DO NOT MATCH THE HASHES" in str(error):
-                raise WorkspaceError(
-                    f"{name} does not have the SHA-256 that workspace.toml gives, so it was not "
-                    "used: check that file, and pip's index"
-                ) from None
-            if "No matching distribution" in str(error):
-                raise NotReleased(
-                    f"pip finds no {name}: check the version and the network ({error})"
-                ) from None
-            raise
+        checked = f" --hash=sha256:{sha256}" if sha256 else ""
+        wanted.write_text(f"coremltools=={version}{checked}")
+        purpose = f"fetch {name}" + (" with the SHA-256 in workspace.toml" if sha256 else "")
+        options += ("--no-deps", "--requirement", str(wanted), "--dest", folder)
+        environment.pip(workspace, purpose, "download", *options)
         if not Path(folder, name).exists():
-            raise NotReleased(f"coremltools {version} has no file {name}: check the version")
+            raise WorkspaceError(f"coremltools {version} has no file {name}: check the version")
         return Path(folder, name).replace(path)
 
 
 def ref_for(version: str) -> str:
-    """Where .work/patched keeps a release that was fetched to be compared."""
+    """Return the ref under which .work/patched keeps a release that was fetched for a review."""
     return f"refs/upstream/release/{version}"
 
 
 def commit_of_sdist(workspace: Workspace, archive: Path) -> str:
-    """The sdist's files as a commit in .work/patched, with the same id on every machine."""
+    """Commit the sdist's files in .work/patched, with the same id on every machine."""
     unpacked = workspace.work / "unpacked"
     shutil.rmtree(unpacked, ignore_errors=True)
     with tarfile.open(archive) as tar:
@@ -91,12 +73,11 @@ def commit_of_sdist(workspace: Workspace, archive: Path) -> str:
         git(top, "add", "--force", "--", ".", *(f":!{name}" for name in _GENERATED), env=env)
         tree = git(top, "write-tree", env=env)
     shutil.rmtree(unpacked)
-    like = CommitData(f"Import {archive.name}", *TOOL_IDENTITY, UNDATED)
+    like = CommitData(f"Import {archive.name}")
     return commits.write(workspace.patched, like, tree, None)
 
 
 def libraries_in(wheel_file: Path) -> dict[str, bytes]:
     with zipfile.ZipFile(wheel_file) as archive:
-        return {
-            name: archive.read(name) for name in filter(libraries.is_native, archive.namelist())
-        }
+        names = filter(libraries.is_native, archive.namelist())
+        return {name: archive.read(name) for name in names}

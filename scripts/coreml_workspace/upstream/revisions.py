@@ -1,4 +1,4 @@
-"""What a review compares: a ref, a pull request or a patch file, each with its own base.
+"""Finds the two sides of a review: a ref, a pull request or a patch file, and its base.
 
 Every commit that is returned is in the object store of .work/patched. No branch and no working
 file changes. `sources.libraries_for` gives the native libraries for either side.
@@ -7,6 +7,7 @@ file changes. `sources.libraries_for` gives the native libraries for either side
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -16,9 +17,9 @@ from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import commits, diffs, hunks, merging
 from coreml_workspace.git.commits import CommitData
 from coreml_workspace.git.merging import DoesNotApply
-from coreml_workspace.git.run import TOOL_IDENTITY, git, is_ancestor, merge_base, resolve, tree_of
+from coreml_workspace.git.run import git, is_ancestor, resolve, tree_of, try_git
+from coreml_workspace.output import some
 from coreml_workspace.series import patchfile, repository, stack
-from coreml_workspace.series.mail import UNDATED
 from coreml_workspace.series.patch import Patch, slug_for
 from coreml_workspace.series.stack import Stack
 from coreml_workspace.upstream import history, releases, submodule
@@ -31,7 +32,7 @@ class Comparison:
     base: str
     """The commit that stands for main."""
     patches: tuple[Patch, ...]
-    """At least one. The first one's parent is `base`, and each later one's is the one before."""
+    """The commits from `base` to the tip, in a straight line. There is at least one."""
     base_label: str
     label: str
     notes: tuple[str, ...] = ()
@@ -50,9 +51,8 @@ class _Side:
 
 
 def of_ref(built: Stack, ref: str, base: str | None = None) -> Comparison:
-    """A commit against `base` or, without one, against its own base."""
-    side = _resolve(built, ref)
-    return _between(built, _own_base(built, side) if base is None else _resolve(built, base), side)
+    """Compare a commit with `base` or, without one, with its own base."""
+    return _compare(built, _resolve(built, ref), base)
 
 
 def of_pull_request(built: Stack, number: int, base: str | None = None) -> Comparison:
@@ -60,19 +60,17 @@ def of_pull_request(built: Stack, number: int, base: str | None = None) -> Compa
     try:
         tip = history.fetch_pull_request(workspace, number)
     except WorkspaceError:
-        if not (fetched := resolve(workspace.patched, history.pull_request_ref(number))):
+        if not (tip := resolve(workspace.patched, history.pull_request_ref(number)) or ""):
             raise
-        tip = fetched
         notes.append(f"Pull request {number} could not be fetched: this is the copy fetched last.")
     main = history.main(workspace)
     if main and (merge := history.merged_pull_requests(workspace, main).get(number)):
         notes.append(f"Pull request {number} is already merged, as {merge[:7]}.")
-    side = _Side(tip, f"pull request {number} at {tip[:7]}", tuple(notes))
-    return _between(built, _own_base(built, side) if base is None else _resolve(built, base), side)
+    return _compare(built, _Side(tip, f"pull request {number} at {tip[:7]}", tuple(notes)), base)
 
 
 def of_file(built: Stack, path: Path) -> Comparison:
-    """A patch file on the pin or, if it does not fit there, on the commit that it was made on."""
+    """Apply a file on the pin or, if it does not fit there, on the commit that it was made on."""
     workspace, base = built.workspace, _pin(built)
     try:
         patches = patchfile.apply_file(workspace, path, base.commit)
@@ -86,13 +84,13 @@ def of_file(built: Stack, path: Path) -> Comparison:
             ) from None
         cause = "is already merged in" if merged else "does not fit"
         note = f"{path.name} {cause} the pin, so it stands on the commit that it was made on."
-        base = _Side(made_on, _upstreams(built, made_on), (note,))
+        base = _Side(made_on, _label_of(built, made_on), (note,))
         patches = patchfile.apply_file(workspace, path, made_on)
     return Comparison(base.commit, tuple(patches), base.label, path.name, base.notes)
 
 
 def rivals(built: Stack, slug: str, theirs: Comparison) -> tuple[Comparison, Comparison]:
-    """Our patch, with those that it depends on, and someone's change, both on the same base.
+    """Put our patch, with its dependencies, and someone's change on the same base.
 
     That is the pin or, if theirs conflicts with the pin, their own base. If ours conflicts with
     that in turn, each keeps its own, and a note says so.
@@ -103,35 +101,33 @@ def rivals(built: Stack, slug: str, theirs: Comparison) -> tuple[Comparison, Com
     ours = Comparison(pin.commit, tuple(replace(one, id=id) for one, id in alone), pin.label, label)
     if theirs.base == ours.base:
         return ours, theirs
-    try:
-        return ours, _moved(built, theirs, ours)
-    except DoesNotApply as problem:
-        cause = str(problem).partition(": ")[0]
-    try:
-        return _moved(built, ours, theirs), theirs
-    except DoesNotApply:
-        note = f"The two stand on different bases, because on the pin {cause}."
-        return ours, replace(theirs, notes=(*theirs.notes, note))
+    with suppress(DoesNotApply):
+        return ours, _rebased(built, theirs, ours)
+    with suppress(DoesNotApply):
+        return _rebased(built, ours, theirs), theirs
+    note = "The two stand on different bases, because neither applies on the other's."
+    return ours, replace(theirs, notes=(*theirs.notes, note))
 
 
-def _moved(built: Stack, change: Comparison, other: Comparison) -> Comparison:
-    """`change` as one commit on the base of `other`."""
+def _rebased(built: Stack, change: Comparison, other: Comparison) -> Comparison:
+    """Return `change` as one commit on the base of `other`."""
     repo, tip, notes = built.workspace.patched, change.tip, list(change.notes)
     there = diffs.listing(repo, other.base)
     absent = [
         entry
         for entry in diffs.entries(repo, tip, change.base)
-        if entry[1].strip("0") and entry[2] not in there and not entry[2].startswith("coremltools/")
+        if entry.blob.strip("0") and entry.path not in there
+        if not entry.path.startswith("coremltools/")
     ]
-    if absent:  # an sdist has only the Python package
+    if absent:  # An sdist has only the Python package.
         tip = diffs.with_entries(repo, tip, absent)
-        names = ", ".join(path for _, _, path in absent[:5])
+        names = some([entry.path for entry in absent], 5)
         notes.append(f"Its changes to {names} are left out: {other.base_label} has no such file.")
     tree = merging.merge(repo, change.base, tip, other.base, change.label)
     if tree == tree_of(repo, other.base):
         raise patchfile.AlreadyMerged(change.label)
     notes.append(f"{change.label} was made on {change.base_label}, and is merged from there.")
-    patch = _as_one(built, change.patches, tree, other.base)
+    patch = _squashed(built, change.patches, tree, other.base)
     return Comparison(other.base, (patch,), other.base_label, change.label, tuple(notes))
 
 
@@ -141,8 +137,8 @@ def _resolve(built: Stack, ref: str) -> _Side:
     commit = (
         resolve(workspace.patched, ref)
         or slugs.get(ref)
-        or submodule.borrow(workspace, ref)
-        or submodule.borrow(workspace, f"origin/{ref}")
+        or submodule.copy_commit(workspace, ref)
+        or submodule.copy_commit(workspace, f"origin/{ref}")
         or (history.main(workspace) if ref == "main" else None)
     )
     if commit == built.pin_commit:
@@ -177,20 +173,20 @@ def _pin(built: Stack) -> _Side:
     return _Side(built.pin_commit, f"the pin ({origin.version} at {origin.commit[:7]})")
 
 
-def _upstreams(built: Stack, commit: str) -> str:
+def _label_of(built: Stack, commit: str) -> str:
     if commit in (built.pin_commit, built.origin.commit):
         return _pin(built).label
     return f"upstream's main at {commit[:7]}"
 
 
 def _own_base(built: Stack, side: _Side) -> _Side:
-    """Where the commit left upstream's history. For one that is part of it, its parent."""
+    """Find where the commit left upstream's history. For one within it, that is its parent."""
     repo, tip = built.workspace.patched, side.commit
     lines = list(filter(None, (built.pin_commit, history.main(built.workspace))))
     forks = [fork for line in lines if (fork := _fork_point(repo, tip, line))]
     newest = git(repo, "merge-base", "--independent", *forks).split()[0] if forks else None
     if newest and newest != tip:
-        return _Side(newest, _upstreams(built, newest))
+        return _Side(newest, _label_of(built, newest))
     if parent := resolve(repo, f"{tip}^"):
         alone = f"{side.label} shares no history with upstream, so only its last commit counts."
         return _Side(parent, f"its parent, {parent[:7]}", () if forks else (alone,))
@@ -206,10 +202,11 @@ def _fork_point(repo: Path, tip: str, line: str) -> str | None:
         holding = set(git(repo, "rev-list", "--ancestry-path", line, f"^{tip}").split())
         if merges := [commit for commit in since if commit in holding]:
             line = f"{merges[-1]}^"
-    return merge_base(repo, tip, line)
+    return try_git(repo, "merge-base", tip, line)
 
 
-def _between(built: Stack, base: _Side, side: _Side) -> Comparison:
+def _compare(built: Stack, side: _Side, base_ref: str | None) -> Comparison:
+    base = _own_base(built, side) if base_ref is None else _resolve(built, base_ref)
     repo = built.workspace.patched
     if tree_of(repo, base.commit) == tree_of(repo, side.commit):
         raise WorkspaceError(f"{side.label} has the same files as {base.label}: give another ref")
@@ -217,24 +214,25 @@ def _between(built: Stack, base: _Side, side: _Side) -> Comparison:
     patches: list[Patch] = []
     for commit in commits.read(repo, base.commit, side.commit)[-patchfile.MAX_COMMITS :]:
         slug = known.get(commit.id) or slug_for(commit.subject, [one.slug for one in patches])
-        patches.append(Patch.of(commit, commit.id, slug))
+        patches.append(Patch.of(commit, slug))
     parents = git(repo, "rev-parse", *(f"{one.id}^@" for one in patches)).split() if patches else []
     if parents != [base.commit, *(one.id for one in patches[:-1])]:
         # There is a merge among them, or the base is no ancestor.
-        like: Sequence[CommitData] = patches or [CommitData(side.label, *TOOL_IDENTITY, UNDATED)]
-        patches = [_as_one(built, like, tree_of(repo, side.commit), base.commit)]
+        like: Sequence[CommitData] = patches or [CommitData(side.label)]
+        patches = [_squashed(built, like, tree_of(repo, side.commit), base.commit)]
     return Comparison(base.commit, tuple(patches), base.label, side.label, side.notes + base.notes)
 
 
-def _as_one(built: Stack, parts: Sequence[CommitData], tree: str, parent: str) -> Patch:
-    """One commit with every message, and so with every trailer."""
+def _squashed(built: Stack, parts: Sequence[CommitData], tree: str, parent: str) -> Patch:
+    """Return one commit with every message, and so with every trailer."""
     data = replace(parts[0], message=commits.join_message(*(part.message for part in parts)))
-    commit_id = commits.write(built.workspace.patched, data, tree, parent)
-    return Patch.of(data, commit_id, slug_for(data.subject))
+    repo = built.workspace.patched
+    (commit,) = commits.read(repo, parent, commits.write(repo, data, tree, parent))
+    return Patch.of(commit, slug_for(commit.subject))
 
 
 def _made_on(built: Stack, path: Path) -> str | None:
-    """The newest commit of upstream's main that has the very blobs that the file changes."""
+    """Find the newest commit of upstream's main that has the blobs that the file changes."""
     workspace = built.workspace
     named: dict[str, str] = {}
     for change in reversed(patchfile.changes_in(workspace, patchfile.read(path), path.name)):

@@ -1,4 +1,4 @@
-"""From a pin to something that runs: upstream's Python source, and proven native libraries."""
+"""Gets the Python source and working native libraries for a pin."""
 
 import re
 import shutil
@@ -10,7 +10,7 @@ from coreml_workspace.config import Pin
 from coreml_workspace.environment import interpreter
 from coreml_workspace.environment.interpreter import Interpreter
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git.run import GitError, git, resolve
+from coreml_workspace.git.run import resolve, try_git
 from coreml_workspace.output import note
 from coreml_workspace.series.stack import Stack
 from coreml_workspace.series.state import Origin
@@ -34,7 +34,7 @@ def provide_libraries(
     workspace: Workspace, pin: Pin, pin_commit: str, source: str, native: str
 ) -> Origin:
     """Build or download the native libraries, unless they are stored, and prove that they work."""
-    environment.ensure(workspace, "trees")
+    environment.ensure(workspace)
     python = interpreter.probe(workspace.python)
     if native == "cmake":
         tag = cmake.wheel_tag(python)
@@ -42,14 +42,14 @@ def provide_libraries(
     else:
         tag = released_tag(pin, python)
         native_id = _released(workspace, pin.version, tag, pin.wheels[tag])
-    _prove(workspace, pin_commit, native_id)
+    _smoke_test(workspace, pin_commit, native_id)
     return Origin(source, native, native_id, pin.version, pin.commit, tag)
 
 
 def libraries_for(built: Stack, tree: str) -> str | None:
-    """The id of the native libraries for any git tree, which are compiled or fetched if need be.
+    """Return the id of the native libraries for a git tree. Compile or fetch them if need be.
 
-    None if the tree's native sources are not the pin's and cannot be compiled here.
+    Return None if the tree's native sources are not the pin's and cannot be compiled here.
     """
     workspace, origin = built.workspace, built.origin
     if not native_sources.of(workspace, tree):
@@ -64,19 +64,19 @@ def libraries_for(built: Stack, tree: str) -> str | None:
     return _compiled(workspace, tree, origin.wheel_tag)
 
 
-def suit(origin: Origin, python: Interpreter) -> bool:
-    """Whether the libraries that were built are for this Python."""
+def are_built_for(origin: Origin, python: Interpreter) -> bool:
+    """Return whether the libraries that were built are for this Python."""
     # Only a Mac runs Pythons of two architectures.
     same_machine = python.system != "darwin" or python.machine in origin.wheel_tag
     return origin.wheel_tag.startswith(f"{python.tag}-") and same_machine
 
 
 def released_tag(pin: Pin, python: Interpreter) -> str:
-    """The tag of the pin's wheel for this Python and its machine."""
-    from packaging import tags  # slow to import
+    """Return the tag of the pin's wheel for this Python and its machine."""
+    from packaging import tags  # It is slow to import.
 
     platforms = list(tags.platform_tags())
-    if python.system == "darwin":  # it may be of another architecture than the running one
+    if python.system == "darwin":  # It may be of another architecture than the running one.
         major, minor, *_ = (*interpreter.numbers(python.release), 0)
         platforms = list(tags.mac_platforms((major, minor), python.machine))
     for_machine = [
@@ -103,7 +103,7 @@ def _of_sdist(built: Stack, tree: str) -> str | None:
     if version in (None, _version_of(workspace, built.pin_commit)):
         return built.origin.native_id
     if not resolve(workspace.patched, releases.ref_for(str(version))):
-        return built.origin.native_id  # a patch has changed the version
+        return built.origin.native_id  # A patch has changed the version.
     pin = config.load(workspace).pin
     try:
         tag = released_tag(pin, interpreter.probe(workspace.python))
@@ -114,10 +114,7 @@ def _of_sdist(built: Stack, tree: str) -> str | None:
 
 
 def _version_of(workspace: Workspace, tree: str) -> str | None:
-    try:
-        text = git(workspace.patched, "cat-file", "blob", f"{tree}:coremltools/version.py")
-    except GitError:
-        return None
+    text = try_git(workspace.patched, "cat-file", "blob", f"{tree}:coremltools/version.py") or ""
     found = re.search(rf"""__version__ *= *["']({config.VERSION})["']""", text)
     return found[1] if found else None
 
@@ -138,13 +135,14 @@ def _compiled(workspace: Workspace, tree: str, tag: str) -> str:
     return native_id
 
 
-def _prove(workspace: Workspace, source: str, native_id: str) -> None:
+def _smoke_test(workspace: Workspace, source: str, native_id: str) -> None:
     note("Checking that the native libraries import and write an .mlpackage")
-    # Not in .work/base, which must stay usable if this fails.
+    # This has a folder of its own, because .work/base must stay usable if it fails. As it imports
+    # coremltools, it also byte-compiles the part of torch that the tests need.
     tree = workspace.work / "probe"
     libraries.lay_out(workspace, native_id, source, tree)
     done = subprocess.run(
-        [workspace.python, "-B", "-I", Path(__file__).with_name("native_probe.py"), tree],
+        [workspace.python, "-I", Path(__file__).with_name("native_probe.py"), tree],
         env=environment.variables(workspace),
         capture_output=True,
         text=True,

@@ -1,8 +1,8 @@
-"""The submodule in upstream/. It is read and moved, never edited or built in."""
+"""Reads and moves the submodule in upstream/. Nothing is edited or built there."""
 
 from coreml_workspace.config import Pin
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.git.run import GitError, git, personal_git, resolve
+from coreml_workspace.git.run import GitError, git, resolve, user_git
 from coreml_workspace.output import note
 from coreml_workspace.series import repository
 from coreml_workspace.workspace import Workspace
@@ -13,9 +13,9 @@ def is_checked_out(workspace: Workspace) -> bool:
 
 
 def gitlink(workspace: Workspace) -> str | None:
-    """The commit that the workspace's own repository records. A ZIP or `init` has none."""
+    """Return the commit that the workspace's repository records. A ZIP or `init` has none."""
     try:
-        entry = personal_git(workspace.root, "ls-files", "--stage", "--", "upstream").split()
+        entry = user_git(workspace.root, "ls-files", "--stage", "--", "upstream").split()
     except GitError:
         return None
     return entry[1] if entry[:1] == ["160000"] else None
@@ -26,21 +26,21 @@ def check_out(workspace: Workspace, pin: Pin) -> None:
     try:
         if gitlink(workspace):
             # --checkout outranks `update = none`, which spares everyone else this clone.
-            personal_git(workspace.root, "submodule", "update", "--init", "--checkout", "upstream")
+            user_git(workspace.root, "submodule", "update", "--init", "--checkout", "upstream")
         else:
-            personal_git(workspace.root, "clone", "--", pin.repository, "upstream")
-            personal_git(workspace.upstream, "checkout", "--detach", pin.commit)
+            user_git(workspace.root, "clone", "--", pin.repository, "upstream")
+            user_git(workspace.upstream, "checkout", "--detach", pin.commit)
     except GitError as error:
         raise WorkspaceError(f"{error}; without --source, `build` uses the sdist") from None
 
 
 def fetch(workspace: Workspace, pin: Pin, revision: str) -> str:
-    """The commit that `revision` names upstream, which is then in the submodule."""
+    """Fetch `revision` from upstream into the submodule, and return its commit."""
     known = resolve(workspace.upstream, revision)
     if known and known.startswith(revision):
         return known
     try:
-        personal_git(workspace.upstream, "fetch", "--no-tags", "--", pin.repository, revision)
+        user_git(workspace.upstream, "fetch", "--no-tags", "--", pin.repository, revision)
     except GitError as error:
         raise WorkspaceError(
             f"cannot fetch {revision!r} from {pin.repository}: give a release, a branch or a full "
@@ -53,12 +53,12 @@ def commit_of_pin(workspace: Workspace, pin: Pin) -> str:
     """Bring the pin and its history into .work/patched."""
     fetch(workspace, pin, pin.commit)
     _copy(workspace, pin.commit)
-    repository.set_ref(workspace, "refs/upstream/fetched", pin.commit)  # shortens the next fetch
+    repository.set_ref(workspace, "refs/upstream/fetched", pin.commit)  # The next fetch is shorter.
     return pin.commit
 
 
-def borrow(workspace: Workspace, revision: str) -> str | None:
-    """The commit that `revision` names in the checkout, if any, which is then in .work/patched."""
+def copy_commit(workspace: Workspace, revision: str) -> str | None:
+    """Copy a commit from the submodule, if it has it, into .work/patched, and return its id."""
     found = resolve(workspace.upstream, revision) if is_checked_out(workspace) else None
     if found:
         _copy(workspace, found)
@@ -73,8 +73,8 @@ def _copy(workspace: Workspace, commit_id: str) -> None:
 def move(workspace: Workspace, commit_id: str) -> None:
     """Point the checkout, if there is one, and the gitlink, if there is one, at a commit."""
     if is_checked_out(workspace) and resolve(workspace.upstream, "HEAD") != commit_id:
-        personal_git(workspace.upstream, "checkout", "--detach", commit_id)
+        user_git(workspace.upstream, "checkout", "--detach", commit_id)
     if gitlink(workspace) not in (None, commit_id):
-        prefix = personal_git(workspace.root, "rev-parse", "--show-prefix")
+        prefix = user_git(workspace.root, "rev-parse", "--show-prefix")
         entry = f"160000,{commit_id},{prefix}upstream"
-        personal_git(workspace.root, "update-index", "--cacheinfo", entry)
+        user_git(workspace.root, "update-index", "--cacheinfo", entry)

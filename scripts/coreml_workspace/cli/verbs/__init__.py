@@ -1,1 +1,1 @@
-"""One module a verb: its docstring is its help, with `add_arguments` and `run`."""
+"""Each verb is a module with `add_arguments` and `run`. Its docstring is its help."""

@@ -16,16 +16,18 @@ import argparse
 import re
 
 from coreml_workspace import config, environment
-from coreml_workspace.environment.versions import Choices, package_name
+from coreml_workspace.environment import stamp
+from coreml_workspace.environment.versions import VERSIONS, PackageOptions, package_name
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.output import count, note, say
 from coreml_workspace.series import series_file, stack, state
 from coreml_workspace.series.state import State
-from coreml_workspace.sync import layout
+from coreml_workspace.sync import building, layout
 from coreml_workspace.upstream import libraries, sources, submodule
 from coreml_workspace.workspace import Workspace
 
-_DECLINED = "use-sdist"  # a file that says: not the submodule, although it is checked out
+# This file in .work records `--source sdist` while the submodule is checked out.
+_USE_SDIST = "use-sdist"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +66,7 @@ def _version(text: str) -> str:
 
 
 def _requirement(text: str) -> str:
-    from packaging.requirements import InvalidRequirement, Requirement  # slow to import
+    from packaging.requirements import InvalidRequirement, Requirement  # It is slow to import.
 
     try:
         name = package_name(Requirement(text).name)
@@ -74,7 +76,7 @@ def _requirement(text: str) -> str:
         ) from None
     if name == "torch":
         raise argparse.ArgumentTypeError("choose torch with --torch VERSION")
-    if name in ("coremltools", "coreml-workspace", *environment.versions_of("tool")):
+    if name in ("coremltools", "coreml-workspace", *VERSIONS["tool"]):
         raise argparse.ArgumentTypeError(f"the workspace provides {name} itself")
     return text.strip()
 
@@ -83,43 +85,43 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     pin, old = config.load(workspace).pin, state.read(workspace)
     if unlisted := series_file.unlisted(workspace):
         note(f"Not in patches/series, so not applied: {', '.join(unlisted)}")
-    stack.require_at_rest(workspace)
-    source, native = _choose(workspace, old, args)
-    chosen = _choices(environment.choices(workspace), args)
-    python = environment.choose_python(workspace, args.python, chosen.torch_version)
+    stack.require_idle(workspace)
+    source, native = _origin(workspace, old, args)
+    options = _package_options(stamp.read(workspace).options, args)
+    packages = ", ".join([f"torch {options.torch}", *options.additions()])
+    python = environment.choose_python(workspace, args.python, options.torch)
     libraries_fit = bool(
         old
         and (old.origin.source, old.origin.native) == (source, native)
-        and sources.suit(old.origin, python)
+        and sources.are_built_for(old.origin, python)
         and libraries.is_stored(workspace, old.origin.native_id)
     )
     if native == "wheel" and not libraries_fit:
-        sources.released_tag(pin, python)  # before gigabytes are fetched in vain
-    environment.use_python(workspace, python)
+        sources.released_tag(pin, python)  # Fail before gigabytes are fetched.
     if source == "submodule" and not submodule.is_checked_out(workspace):
         submodule.check_out(workspace, pin)
-    environment.ensure(workspace, "trees", chosen)
+    environment.ensure(workspace, options=options, python=python if args.python else None)
     current = old and libraries_fit and not args.set_aside and not stack.outdated(workspace, old)
     if not current:
-        from coreml_workspace.sync import (
-            building,  # slow to import, and most builds have nothing to do
-        )
-
         building.rebuild(
             workspace, source, native, set_aside=args.set_aside, recheck_libraries=not libraries_fit
         )
     if source == "submodule":
-        (workspace.work / _DECLINED).unlink(missing_ok=True)
+        (workspace.work / _USE_SDIST).unlink(missing_ok=True)
     elif submodule.is_checked_out(workspace):
-        (workspace.work / _DECLINED).touch()
+        (workspace.work / _USE_SDIST).touch()
     layout.refresh(workspace)
-    _summarise(workspace, "Up to date" if current else "Built", chosen)
+    built = state.require(workspace)
+    say(
+        f"{'Up to date' if current else 'Built'}: coremltools {built.origin.version} ({source}, "
+        f"libraries from {native}) with {count(len(built.patches), 'patch')}, {packages}"
+    )
     return 0
 
 
-def _choose(workspace: Workspace, old: State | None, args: argparse.Namespace) -> tuple[str, str]:
+def _origin(workspace: Workspace, old: State | None, args: argparse.Namespace) -> tuple[str, str]:
     checked_out = submodule.is_checked_out(workspace)
-    declined = (workspace.work / _DECLINED).exists()
+    declined = (workspace.work / _USE_SDIST).exists()
     source = args.source or ("submodule" if checked_out and not declined else "sdist")
     native = "cmake" if source == "submodule" else "wheel"
     if old and old.origin.source == source:
@@ -129,21 +131,9 @@ def _choose(workspace: Workspace, old: State | None, args: argparse.Namespace) -
     return source, args.native or native
 
 
-def _choices(old: Choices, args: argparse.Namespace) -> Choices:
-    extras = {package_name(extra): extra for extra in old.extras}
-    for name in map(package_name, args.without or ()):
-        extras.pop(name, None)
-    extras |= {package_name(extra): extra for extra in getattr(args, "with") or ()}
+def _package_options(old: PackageOptions, args: argparse.Namespace) -> PackageOptions:
+    removed = set(map(package_name, args.without or ()))
+    kept = [extra for extra in old.extras if package_name(extra) not in removed]
+    extras = {package_name(extra): extra for extra in [*kept, *(getattr(args, "with") or ())]}
     executorch = old.executorch if args.executorch is None else args.executorch
-    chosen = Choices(args.torch or old.torch, executorch, tuple(extras.values()))
-    chosen.additions()  # raises for an ExecuTorch that suits no such torch
-    return chosen
-
-
-def _summarise(workspace: Workspace, outcome: str, chosen: Choices) -> None:
-    built = state.require(workspace)
-    origin, packages = built.origin, [f"torch {chosen.torch_version}", *chosen.additions()]
-    say(
-        f"{outcome}: coremltools {origin.version} ({origin.source}, libraries from "
-        f"{origin.native}) with {count(len(built.patches), 'patch')}, {', '.join(packages)}"
-    )
+    return PackageOptions(args.torch or old.torch, executorch, list(extras.values()))

@@ -59,36 +59,36 @@ def _commit_id(text: str) -> str:
 
 
 def run(workspace: Workspace, args: argparse.Namespace) -> int:
-    under_way = rebase.read(workspace)
+    current = rebase.read(workspace)
     if args.abort:
-        return _abort(workspace, under_way)
-    if args.target and not (under_way and under_way.target == args.target):
-        under_way = _start(workspace, args.target, args.commit, args.merged)
-    if not under_way:
+        return _abort(workspace, current)
+    if args.target and not (current and current.target == args.target):
+        current = _start(workspace, args.target, args.commit, args.merged)
+    if not current:
         layout.refresh(workspace)
         built = stack.load(workspace)
         say(f"Nothing to bump: the pin is {built.origin.version} at {built.origin.commit[:12]}")
         return 0
 
-    built = _require_unchanged(workspace, under_way)
-    if news := [slug for slug in args.merged if slug not in under_way.theirs]:
-        rebase.take_theirs(built, under_way, news)
-        rebase.write(workspace, under_way)
-    stopped_at = under_way.next_of(built.patches) if under_way.conflicts else None
-    if stopped_at and (not args.target or stopped_at.slug in under_way.theirs):
-        rebase.take_resolution(built, under_way, stopped_at)
-    if not under_way.conflicts:
-        rebase.advance(built, under_way)
-    if patch := under_way.next_of(built.patches):
+    built = _require_unchanged(workspace, current)
+    if news := [slug for slug in args.merged if slug not in current.theirs]:
+        rebase.mark_merged(built, current, news)
+        rebase.write(workspace, current)
+    stopped_at = current.next_of(built.patches) if current.conflicts else None
+    if stopped_at and (not args.target or stopped_at.slug in current.theirs):
+        rebase.accept_resolution(built, current, stopped_at)
+    if not current.conflicts:
+        rebase.advance(built, current)
+    if patch := current.next_of(built.patches):
         say(f"{patch.slug} conflicts with the new pin in:")
-        for name in under_way.conflicts:
+        for name in current.conflicts:
             say(f"  .work/bump/{name}")
         say("Resolve and `git add` them there, then run `bump --continue`; or run `bump --abort`.")
         say(f"If upstream has merged it in another form: `bump --continue --merged {patch.slug}`.")
         return 1
-    _finish(workspace, under_way, built)
+    _finish(workspace, current, built)
     if not args.no_test:
-        _report_needless(workspace)
+        _report_obsolete(workspace)
     return 0
 
 
@@ -103,14 +103,14 @@ def _start(
     onto = sources.commit_of(workspace, pin, built.origin.source)
     started = Rebase(target, pin, onto, state.digest_of(built.state))
     started.theirs = rebase.known_to_be_merged(built, started)
-    rebase.take_theirs(built, started, merged)
+    rebase.mark_merged(built, started, merged)
     rebase.write(workspace, started)
     return started
 
 
-def _require_unchanged(workspace: Workspace, under_way: Rebase) -> Stack:
+def _require_unchanged(workspace: Workspace, current: Rebase) -> Stack:
     built = stack.load(workspace)
-    moved = state.digest_of(built.state) != under_way.started_from
+    moved = state.digest_of(built.state) != current.started_from
     if moved or stack.outdated(workspace, built.state):
         raise WorkspaceError("patches/ or the pin changed during the bump: run `bump --abort`")
     if work := stack.unsaved(workspace, built.state):
@@ -125,9 +125,9 @@ def _finish(workspace: Workspace, done: Rebase, built: Stack) -> None:
     pin, old = done.pin, built.origin
     moved = commits.read(workspace.patched, done.onto, done.tip)
     named = zip(moved, done.done, strict=True)
-    saved = saving.files_for(built, [Patch.of(commit, commit.id, slug) for commit, slug in named])
+    saved = saving.files_for(built, [Patch.of(commit, slug) for commit, slug in named])
     origin = sources.provide_libraries(workspace, pin, done.onto, old.source, old.native)
-    _require_unchanged(workspace, done)  # compiling the libraries takes minutes
+    _require_unchanged(workspace, done)  # Compiling the libraries takes minutes.
     bump_folder.remove(workspace)
     transaction.commit(
         workspace,
@@ -166,8 +166,8 @@ def _say_what_follows(before: Stack, done: Rebase) -> None:
             say(f"The pull request of {patch.slug} holds commits now merged: run `pr {patch.slug}`")
 
 
-def _report_needless(workspace: Workspace) -> None:
-    from coreml_workspace.ab.each import passes_without  # slow to import
+def _report_obsolete(workspace: Workspace) -> None:
+    from coreml_workspace.ab.each import passes_without  # It is slow to import.
 
     note("Running each patch's tests without it")
     try:
@@ -180,11 +180,11 @@ def _report_needless(workspace: Workspace) -> None:
         say("No patch was found whose tests now pass without it")
 
 
-def _abort(workspace: Workspace, under_way: Rebase | None) -> int:
-    if under_way:
-        backup = repository.back_up(workspace, rebase.work_so_far(workspace, under_way))
+def _abort(workspace: Workspace, current: Rebase | None) -> int:
+    if current:
+        backup = repository.back_up(workspace, rebase.work_so_far(workspace, current))
         say(f"What the bump had done is kept as {backup}")
         bump_folder.remove(workspace)
-        state.bump_path(workspace).unlink()
+        workspace.bump_state.unlink()
     say("No bump is in progress: the pin is unchanged")
     return 0

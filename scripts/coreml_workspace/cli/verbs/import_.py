@@ -13,13 +13,15 @@ examples:
 import argparse
 import re
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import commits, diffs
-from coreml_workspace.git.commits import CommitData
-from coreml_workspace.git.run import TOOL_IDENTITY, git, tree_of, user_identity
+from coreml_workspace.git.run import TOOL_IDENTITY, tree_of, user_identity
 from coreml_workspace.output import count, say
 from coreml_workspace.series import patchfile, series_file, stack
 from coreml_workspace.series.patch import Patch, slug_for
@@ -42,52 +44,45 @@ def _slug(text: str) -> str:
 
 def run(workspace: Workspace, args: argparse.Namespace) -> int:
     built = stack.require_saved(workspace)
-    text = patchfile.read(args.file)
-    if twin := _already_in(built, text):
+    if twin := _already_in(built, args.file):
         layout.refresh(workspace)
         say(f"{args.file.name} is already in the series, as {twin.slug}")
         return 0
-    clues = patchfile.clues_for_anyones(workspace)
-    parts = patchfile.apply_text(workspace, text, built.state.head, args.file.name, clues)
+    parts = patchfile.apply_file(workspace, args.file, built.state.head)
     taken = [*built.state.slugs, *series_file.unlisted(workspace)]
     if args.name and args.name.lower() in map(str.lower, taken):
         raise WorkspaceError(f"patches/ already has a patch named {args.name}: choose another")
-    joined = _as_one(workspace, parts, args.subject)
+    joined = _squashed(workspace, parts, args.subject)
     tree = tree_of(workspace.patched, parts[-1].id)
     if tree == tree_of(workspace.patched, built.state.head):
         raise WorkspaceError(f"{args.file.name} changes nothing in the end: is it the right file?")
     commit_id = commits.write(workspace.patched, joined, tree, built.state.head)
-    patch = Patch.of(joined, commit_id, args.name or slug_for(joined.subject, taken))
+    patch = replace(joined, id=commit_id, slug=args.name or slug_for(joined.subject, taken))
     saved = saving.files_for(built, [*built.patches, patch])
-    transaction.commit(
-        workspace, replace(built.state, head=patch.id, patches=saved.digests), saved.contents
-    )
+    new = msgspec.structs.replace(built.state, head=patch.id, patches=saved.digests)
+    transaction.commit(workspace, new, saved.contents)
     layout.refresh(workspace)
     say(f"Added patches/{patch.slug}{series_file.SUFFIX}, from {count(len(parts), 'commit')}")
     return 0
 
 
-def _already_in(built: Stack, text: bytes) -> Patch | None:
-    """The patch that this file gives, whatever later patches have done to its lines."""
+def _already_in(built: Stack, path: Path) -> Patch | None:
+    """Return the patch that this file gives, whatever later patches have done to its lines."""
     workspace, repo = built.workspace, built.workspace.patched
-    clues = patchfile.clues_for_anyones(workspace)
-    added = {line for line in text.splitlines() if line.startswith(b"+") and line[:3] != b"+++"}
+    added = set(re.findall(rb"^\+(?!\+\+)[^\r\n]*", patchfile.read(path), re.MULTILINE))
     for patch in built.patches:
-        own = diffs.between(repo, f"{patch.id}^", patch.id).splitlines()
-        if added and added.isdisjoint(own):
+        if added and added.isdisjoint(diffs.between(repo, f"{patch.id}^", patch.id).splitlines()):
             continue
-        try:
-            made = patchfile.apply_text(workspace, text, f"{patch.id}^", "patch", clues)[-1]
-        except WorkspaceError:
-            continue
-        if not git(repo, "diff-tree", "--name-only", made.id, patch.id):
-            return patch
+        with suppress(WorkspaceError):
+            made = patchfile.apply_file(workspace, path, f"{patch.id}^")[-1]
+            if tree_of(repo, made.id) == tree_of(repo, patch.id):
+                return patch
     return None
 
 
-def _as_one(workspace: Workspace, parts: list[Patch], subject: str | None) -> CommitData:
+def _squashed(workspace: Workspace, parts: list[Patch], subject: str | None) -> Patch:
     first, *later = parts
-    if (first.author_name, first.author_email) == TOOL_IDENTITY:  # a bare diff names no author
+    if (first.author_name, first.author_email) == TOOL_IDENTITY:  # A bare diff names no author.
         name, email = user_identity(workspace) or TOOL_IDENTITY
         date = f"@{int(time.time())} {time.strftime('%z')}"
         first = replace(first, author_name=name, author_email=email, date=date)

@@ -38,7 +38,7 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     built = stack.require_built(workspace)
     each.require_committed(built, [slug])
     needed = stack.with_dependencies(built.patches, slug)
-    branch.author(workspace)  # fail before the tests run, not after
+    branch.author(workspace)  # Fail before the tests run.
 
     wishes = Wishes(budget=not args.no_budget)
     try:

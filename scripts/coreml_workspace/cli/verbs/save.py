@@ -9,7 +9,8 @@ examples:
 """
 
 import argparse
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git.run import git, is_ancestor, unmerged
@@ -20,7 +21,7 @@ from coreml_workspace.workspace import Workspace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
+    """This verb takes no arguments."""
 
 
 def run(workspace: Workspace, args: argparse.Namespace) -> int:
@@ -35,7 +36,7 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
             raise WorkspaceError(f"only commits are saved: commit the {left_out} in .work/patched")
         say("Nothing to save")
         return 0
-    stack.require_built(workspace)  # patches/ may have been pulled meanwhile
+    stack.require_built(workspace)  # A `git pull` may have changed patches/ meanwhile.
     transaction.commit(
         workspace, replace(built.state, head=head, patches=saved.digests), saved.contents
     )

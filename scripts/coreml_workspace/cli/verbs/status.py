@@ -25,7 +25,7 @@ _PATCHES_SUGGESTED = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
+    """This verb takes no arguments."""
 
 
 def run(workspace: Workspace, args: argparse.Namespace) -> int:

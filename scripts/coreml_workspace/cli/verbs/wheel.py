@@ -37,7 +37,7 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     tree = built.working_tree
     if work := stack.unsaved(workspace, built.state):
         note(f"The wheel includes {work}")
-    environment.ensure(workspace, "trees")
+    environment.ensure(workspace)
     scratch = workspace.work / "wheel"
     source, output = scratch / "source", scratch / "output"
     shutil.rmtree(scratch, ignore_errors=True)
@@ -48,7 +48,7 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     settings = _SETUP_CFG.format(tree=tree[:10], python=python, platform=platform.split(".")[0])
     files.write_atomically(source / "setup.cfg", settings)
     options = ("--no-deps", "--no-build-isolation", "--no-cache-dir", "--use-pep517")
-    environment.pip(workspace, "wheel", *options, "--wheel-dir", output, source)
+    environment.pip(workspace, "build the wheel", "wheel", *options, "--wheel-dir", output, source)
     (made,) = output.iterdir()
     destination = (args.output or workspace.root / "dist") / made.name
     files.write_atomically(destination, made.read_bytes())
