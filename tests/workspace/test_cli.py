@@ -7,7 +7,7 @@ from coreml_workspace import __version__, environment
 from coreml_workspace.cli import entry, nox_sessions
 from coreml_workspace.cli.nox_arguments import SESSIONS, parse
 from coreml_workspace.environment.versions import VERSIONS
-from sandbox import SCRIPTS, Sandbox
+from sandbox import SCRIPTS, Sandbox, write
 
 
 def test_a_command_works_from_any_subfolder_and_prints_plain_text(sandbox):
@@ -66,6 +66,15 @@ def test_nox_sessions_share_out_the_arguments(command_line, shares):
     arguments = words[words.index("--") + 1 :]
     for name, share in shares.items():
         assert parse(name, words, arguments) == entry.parser_for(name).parse_args(share)
+
+
+def test_a_session_keeps_bytecode_since_pip_compiles_none(sandbox, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.setattr(environment, "pip", lambda *_: None)
+    write(sandbox.root, {"module.py": ""})
+    monkeypatch.chdir(sandbox.root)
+    nox_sessions.python(sandbox.root, "-c", "import module")
+    assert list(sandbox.root.glob("__pycache__/module.*.pyc"))
 
 
 def test_build_alone_under_nox_refuses_an_unknown_option():

@@ -32,6 +32,8 @@ TREES = ("trees",)
 # The linters come at once: a package that `check` added later would void every stored result.
 CHECKOUT = ("tool", "check")
 _TOOL = "coreml-workspace"
+# pip compiles no bytecode here, so without it every start would compile all that it imports.
+_DROPPED_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
 
 
 def choose_python(workspace: Workspace, asked: str | None, torch: str | None) -> Interpreter:
@@ -155,7 +157,7 @@ def _warn_of_cuda(workspace: Workspace, torch: str) -> None:
 
 def variables(workspace: Workspace) -> dict[str, str]:
     """Return the environment for a process of the venv, which sees none of our own packages."""
-    kept = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
+    kept = {k: v for k, v in os.environ.items() if k not in _DROPPED_VARIABLES}
     return {**kept, "PATH": f"{workspace.python.parent}{os.pathsep}{os.environ.get('PATH', '')}"}
 
 
