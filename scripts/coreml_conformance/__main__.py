@@ -1,4 +1,4 @@
-"""List case ids, or judge them on the coremltools that this Python imports. One id a line."""
+"""List case ids, one a line, or judge them on the coremltools that this Python imports."""
 
 import argparse
 import contextlib
@@ -6,6 +6,7 @@ import gc
 import itertools
 import logging
 import os
+import signal
 import sys
 from collections.abc import Iterable, Iterator
 
@@ -74,4 +75,5 @@ def _listed(options: argparse.Namespace) -> Iterator[object]:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # End quietly when `head` has read enough.
     main()

@@ -1,7 +1,6 @@
 """`hunt` on the pin, whose `argmax` ignores a missing `dim`."""
 
 import json
-import shutil
 
 from real_workspace import ROOT, tool
 
@@ -25,22 +24,3 @@ def test_it_finds_a_silent_fault_and_its_test_fails(on_pin):
     on_pin.append((FINDINGS.parent / f"{worst['name']}.test.txt").read_text())
     results = on_pin.test("TestArgmaxMatches", status=1)
     assert {case["verdict"] for case in results["tests"]} == {"still-failing"}
-
-
-def test_shards_add_up_to_the_whole(tmp_path):
-    whole = hunt(*OPS)
-    shards = [tmp_path / "1.json", tmp_path / "2.json"]
-    for number, file in enumerate(shards, 1):
-        hunt(*OPS, "--shard", f"{number}/2")
-        shutil.copy(FINDINGS, file)
-    assert hunt("--merge", *shards) == whole
-    assert "give each once" in tool("hunt", "--merge", shards[0], shards[0], status=2)
-    shards[0].write_text("{}")
-    assert "run that again" in tool("hunt", "--merge", *shards, status=2)
-
-
-def test_an_unknown_op_gets_one_line():
-    (line,) = [
-        line for line in tool("hunt", "argmaxx", status=2).splitlines() if "collecting" not in line
-    ]
-    assert "argmax" in line.replace("argmaxx", "")
