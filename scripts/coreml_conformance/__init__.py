@@ -1,11 +1,11 @@
-"""Does a torch model convert to Core ML exactly? A judge, and cases that nobody had to write.
+"""Judge whether a torch model converts to Core ML exactly, and generate models to judge.
 
 What is exported here is plain data, and needs neither torch, NumPy nor coremltools.
 docs/conformance.md lists the modules that do.
 """
 
 from coreml_conformance.cases import (
-    Case,
+    CaseId,
     ModelCase,
     NeighbourCase,
     Sample,
@@ -19,7 +19,7 @@ from coreml_conformance.judgement import Judgement, Kind, NotRight
 
 __all__ = [
     "CELLS",
-    "Case",
+    "CaseId",
     "Cell",
     "ConformanceError",
     "Judgement",

@@ -1,4 +1,4 @@
-"""Cases as plain data. `str(case)` is its id, and `parse` reads one.
+"""A generated case is plain data. `str(case)` gives its id, and `parse` reads an id.
 
 argmax:3/float/fixed/trace-fp32                          a sample
 max@binary:1:scalar/int32/flexible/export-nn             a variant's sample, varied
@@ -20,7 +20,7 @@ PLAIN = "plain"
 
 @dataclass(frozen=True)
 class Sample:
-    """One of torch's sample calls. `op` is an OpInfo's name, then "@" and its variant if any."""
+    """This names one of torch's sample calls. `op` is an OpInfo's name, with "@variant" if any."""
 
     op: str
     number: int
@@ -35,7 +35,7 @@ class Sample:
 
     @property
     def is_public(self) -> bool:
-        """Whether models call it, or only torch's own code and prototypes do."""
+        """An op is public if models call it, and not only torch's own code and prototypes."""
         return not re.match(r"_[a-z]|native_|masked\.|torch\.ops\.", self.op)
 
     @property
@@ -56,7 +56,7 @@ class SampleCase:
 
 @dataclass(frozen=True)
 class NeighbourCase:
-    """`first` takes data of `dtype`, and feeds `second`."""
+    """`first` takes data of `dtype`, and its result is the data of `second`."""
 
     first: Sample
     second: Sample
@@ -76,7 +76,7 @@ class ModelCase:
         return f"model/{self.cell}/{self.path}"
 
 
-Case = SampleCase | NeighbourCase | ModelCase
+CaseId = SampleCase | NeighbourCase | ModelCase
 
 _SAMPLE = r"([\w.@-]+:[0-9]{1,9}(?::[\w-]+)?)"
 _DTYPE = f"({'|'.join(DTYPES)})"
@@ -101,7 +101,7 @@ def model_cases(path: str) -> list[ModelCase]:
     return [ModelCase(path, cell.at(targets.get(cell))) for cell in CELLS]
 
 
-def parse(case_id: str) -> Case:
+def parse(case_id: str) -> CaseId:
     if match := re.fullmatch(rf"{_SAMPLE}/{_DTYPE}/(fixed|flexible)/([\w-]+)", case_id):
         return SampleCase(_sample(match[1]), match[2], match[3] == "flexible", Cell.parse(match[4]))
     if match := re.fullmatch(rf"{_SAMPLE}\+{_SAMPLE}/{_DTYPE}/([\w-]+)", case_id):

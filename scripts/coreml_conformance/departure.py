@@ -1,4 +1,4 @@
-"""See why: the first op at which the patched tree's model leaves main's."""
+"""Find the first op at which the patched tree's model departs from main's."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from coreml_reference.tolerances import SINGLE_OP, Tolerance
 
 @dataclass(frozen=True)
 class Departure:
-    """An op of the patched model, the name of its result, and how that differs from main's."""
+    """This names an op of the patched model, and says how its result differs from main's."""
 
     op: str
     name: str
@@ -34,7 +34,7 @@ class Departure:
 
 
 def first_departure(main: Path, patched: Path) -> Departure | None:
-    """From two folders that `keep=` filled for one case. None if the models agree throughout.
+    """Compare two folders that `keep=` filled for one case. Return None if the models agree.
 
     Results are matched by name, which the converter takes from torch's graph. So where a
     translation emits several ops, this names the last of them. A departure in values or shape

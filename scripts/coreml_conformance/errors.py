@@ -1,8 +1,8 @@
-"""The error that a user can act on."""
+"""Turn what went wrong into one line that a user can act on."""
 
 
 class ConformanceError(Exception):
-    """One line that names the cause and the way out."""
+    """The message is one line that names the cause and the way out."""
 
 
 def first_line(error: BaseException, limit: int = 300) -> str:

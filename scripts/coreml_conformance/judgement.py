@@ -1,4 +1,4 @@
-"""What the judge says about one model in one cell."""
+"""A judgement is what the judge says about one model in one cell."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -50,7 +50,7 @@ class Judgement:
 
 
 class NotRight(AssertionError):
-    """Fails a test with a judgement, from which an A/B tells a wrong result from an error."""
+    """This fails a test with a judgement, from which an A/B tells a wrong result from an error."""
 
     def __init__(self, judgement: Judgement) -> None:
         super().__init__(judgement)

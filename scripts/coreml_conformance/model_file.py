@@ -1,4 +1,4 @@
-"""A user's own model: a Python file that defines `model` and `inputs`."""
+"""Load a user's own model from a Python file that defines `model` and `inputs`."""
 
 import contextlib
 import sys
@@ -59,7 +59,7 @@ def _execute(path: Path) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """As for a script, the files beside it can be imported."""
+    """Let the file import the files beside it, as a script can."""
     sys.path.insert(0, str(folder))
     try:
         yield

@@ -3,17 +3,17 @@
 import os
 
 from coreml_conformance import model_file
-from coreml_conformance.cases import Case, ModelCase, parse
+from coreml_conformance.cases import CaseId, ModelCase, parse
 from coreml_conformance.judgement import Judgement, Kind
 from coreml_conformance.judging import judge
 from coreml_conformance.samples import building
-from coreml_conformance.samples.plausibility import NoModel
+from coreml_conformance.samples.plausibility import InvalidSample
 
 
 def run(
-    case: Case | str, *, keep: str | os.PathLike[str] | None = None, debug: bool = False
+    case: CaseId | str, *, keep: str | os.PathLike[str] | None = None, debug: bool = False
 ) -> Judgement:
-    """Kind.INVALID, before any conversion, if the case makes no model. The options are `judge`'s.
+    """Judge a case, with the options of `judge`. One that makes no model is INVALID.
 
     Raises ConformanceError for text that is no id, a bad model file, or a torch without samples.
     """
@@ -30,7 +30,7 @@ def run(
         )
     try:
         snippet = building.build(case)
-    except NoModel as reason:
+    except InvalidSample as reason:
         return Judgement(Kind.INVALID, str(reason))
     tolerance = building.tolerance_of(case)
     return judge(

@@ -1,4 +1,4 @@
-"""The same random data in every process."""
+"""Make random data the same in every process."""
 
 import contextlib
 import random

@@ -20,7 +20,7 @@ Index: TypeAlias = tuple[Any, ...]
 
 
 class Intermediate(NamedTuple):
-    """One result of one op or layer, in the type that the model holds it in."""
+    """This is one result of one op or layer, in the type that the model holds it in."""
 
     op: str
     name: str
@@ -31,19 +31,19 @@ Watch: TypeAlias = Callable[[Intermediate], None]
 
 
 def last_axes(slices: Iterable[slice], whole: int = 0) -> Index:
-    """An index into a tensor's last axes, of which the final `whole` ones are not sliced."""
+    """Index a tensor's last axes. The final `whole` ones are not sliced."""
     return (..., *slices, *[slice(None)] * whole)
 
 
 def ints(values: ArrayLike) -> tuple[int, ...]:
-    """Sizes, axes or amounts as Python ints. A neural network holds them as floats."""
+    """Convert sizes, axes or amounts to Python ints. A neural network holds them as floats."""
     numbers = np.ravel(values).tolist()
     rules.OPERAND_VALUES.require(all(map(isfinite, numbers)), "a size or an index is not finite")
     return tuple(map(int, numbers))
 
 
 def pairs(flat: Iterable[int]) -> list[tuple[int, int]]:
-    """[a, b, c, d] as [(a, b), (c, d)]."""
+    """Turn [a, b, c, d] into [(a, b), (c, d)]."""
     amounts = [int(amount) for amount in flat]
     rules.OPERAND_SHAPES.require(len(amounts) % 2 == 0, f"{amounts} are not pairs")
     return list(zip(amounts[::2], amounts[1::2], strict=True))

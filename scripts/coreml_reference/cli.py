@@ -8,7 +8,7 @@ from pathlib import Path
 
 from coreml_reference import Model, ModelRefused, ReferenceFault, UnsupportedOp, describe
 from coreml_reference.calibration.command import calibrate
-from coreml_reference.errors import UnreadableModel, owning_faults
+from coreml_reference.errors import UnreadableModel, errors_as_faults
 from coreml_reference.files import SavedModel
 
 _EPILOG = """\
@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Off macOS, importing coremltools logs a warning for each native class that it lacks.
     logging.getLogger("coremltools").setLevel(logging.ERROR)
     try:
-        with owning_faults():
+        with errors_as_faults():
             return int(args.action(args.model))
     except ReferenceFault as error:
         problem = f"{error}: this is no verdict on the model"
@@ -109,5 +109,5 @@ def _describe(path: Path) -> int:
 
 
 def _one_line(text: str) -> str:
-    """Names come from the model, and may hold anything."""
+    """Blank out control characters, because names come from the model and may hold anything."""
     return "".join(char if char.isprintable() else " " for char in text)

@@ -1,4 +1,4 @@
-"""The ways in which a model gives no numbers. Only the first says anything about the model."""
+"""These errors end a model without numbers. Only ModelRefused says anything about the model."""
 
 import traceback
 from collections.abc import Iterable, Iterator
@@ -32,7 +32,7 @@ class UnsupportedOp(Exception):
 
 
 class ReferenceFault(Exception):
-    """The reference's own code failed, or ran out of memory. No verdict on the model either."""
+    """The reference's own code failed, or ran out of memory. This is no verdict on the model."""
 
 
 class UnreadableModel(ValueError):
@@ -57,8 +57,8 @@ def raise_from_op(error: Exception, op: str, name: str) -> NoReturn:
 
 
 @contextmanager
-def owning_faults() -> Iterator[None]:
-    """Whatever is raised here, other than on purpose, becomes a ReferenceFault."""
+def errors_as_faults() -> Iterator[None]:
+    """Turn any error that was not raised on purpose into a ReferenceFault."""
     try:
         yield
     except (ModelRefused, UnsupportedOp, ReferenceFault, UnreadableModel, OSError):

@@ -14,7 +14,7 @@ _BLOB_SENTINEL = 0xDEADBEEF
 
 
 class SavedModel:
-    """An `.mlpackage` folder or an `.mlmodel` file. What is neither raises ValueError."""
+    """Read an `.mlpackage` folder or an `.mlmodel` file. Anything else raises ValueError."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         spec_file = _root_model(Path(path)) if Path(path).is_dir() else Path(path)
@@ -24,7 +24,7 @@ class SavedModel:
         self._weight_files: dict[str, bytes] = {}
 
     def blob(self, file_name: str, offset: int) -> memoryview:
-        """The bytes of the weight that a program refers to by file name and offset."""
+        """Return the bytes of the weight that a program refers to by file name and offset."""
         if file_name not in self._weight_files:
             file = _inside(self._folder, file_name.removeprefix("@model_path/"))
             self._weight_files[file_name] = file.read_bytes()
@@ -40,7 +40,7 @@ class SavedModel:
         return sum(file.stat().st_size for file in files if file.is_file())
 
     def op_count(self) -> int:
-        """Ops or layers, nested ones too, other than constants."""
+        """Count the ops or layers other than constants, nested ones too."""
         return _op_count(self.spec)
 
 

@@ -32,7 +32,7 @@ def to_tensor(image: Any, declared: Message, name: str) -> Array:
 
 
 def from_tensor(tensor: Array, declared: Message, name: str) -> Any:
-    """A PIL image in the mode that coremltools returns: RGBA, L or F."""
+    """Make a PIL image in the mode that coremltools returns: RGBA, L or F."""
     from PIL import Image
 
     channels = _channels(declared)

@@ -1,4 +1,4 @@
-"""A model's inputs and outputs: what it accepts, and what its caller gets back."""
+"""Check a model's inputs, and return its outputs as coremltools does."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -63,7 +63,7 @@ class Interface:
         return found
 
     def accept(self, given: Mapping[str, Any], state: State | None) -> dict[str, Array]:
-        """The inputs in their declared types, with defaults for the optional ones left out."""
+        """Cast the inputs to their declared types, and fill in absent optional ones."""
         for name in given:
             rules.INPUT_NAMES.require(name in self.inputs, f"{name!r} is not an input")
         accepted = {}
@@ -94,7 +94,7 @@ class Interface:
         return value
 
     def deliver(self, results: Mapping[str, Array]) -> dict[str, Any]:
-        """As coremltools' `predict` returns them: no rank 0, and float16 widened to float32."""
+        """Return outputs as coremltools' `predict` does, with no rank 0 and no float16."""
         delivered: dict[str, Any] = {}
         for name, feature in self.outputs.items():
             value, kind = results[name], feature.WhichOneof("Type")
@@ -128,7 +128,7 @@ def _default_value(declared: Message) -> Array:
 
 
 def _as_rank5(value: Array, declared: Message, name: str) -> Array:
-    """A vector or an image, which the caller may put a batch and a sequence ahead of."""
+    """Reshape a vector or an image, which may have batch and sequence axes in front, to rank 5."""
     if value.ndim <= 5 and allows_shape(declared, value.shape[-3:]) and value.ndim >= 3:
         return value.reshape((1,) * (5 - value.ndim) + value.shape)
     shape = value.shape[:3] if value.shape[3:] == (1, 1) else value.shape
@@ -138,7 +138,7 @@ def _as_rank5(value: Array, declared: Message, name: str) -> Array:
 
 
 def _wrong_shape(value: Array, declared: Message, name: str) -> Exception:
-    """In Core ML's own words where they are known: upstream's tests match on them."""
+    """Use Core ML's own words where they are known, because upstream's tests match on them."""
     detail = f"it is not {tuple(declared.shape)}"
     if enumerated := declared.enumeratedShapes.shapes:
         detail = (

@@ -1,4 +1,4 @@
-"""How much the reference takes on. Past that it stops at once, with no verdict on the model."""
+"""Past these limits the reference stops at once, with no verdict on the model."""
 
 from collections.abc import Iterable, Iterator
 from math import prod
@@ -22,7 +22,7 @@ def check_size(shape: Iterable[int]) -> None:
 
 
 def iterations() -> Iterator[int]:
-    """Counts a loop's turns, so that one that never ends does not hang its caller."""
+    """Count a loop's iterations, so that one that never ends does not hang its caller."""
     yield from range(MAX_ITERATIONS)
     raise ReferenceFault(
         f"a loop is past the reference runtime's limit of {MAX_ITERATIONS:,} iterations"

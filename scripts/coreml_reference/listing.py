@@ -1,4 +1,4 @@
-"""A canonical text of a saved model, made to be compared and diffed.
+"""Write a saved model as canonical text, which can be compared and diffed.
 
 Inputs and outputs keep their names, which are the interface. Every other value is named after
 its op and numbered among the ops of that type, so that one added op changes few lines.
@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from coreml_reference.arrays import Array, Message
-from coreml_reference.errors import owning_faults
+from coreml_reference.errors import errors_as_faults
 from coreml_reference.files import SavedModel
 from coreml_reference.mil.values import read_tensor, type_text
 
@@ -20,8 +20,8 @@ _MAX_INLINE_SIZE = 12
 
 
 def describe(path: str | os.PathLike[str]) -> str:
-    """One line for each input, op or layer, and output, also of a model that `load` rejects."""
-    with owning_faults():
+    """Write one line for each input, op or layer, and output, even if `load` rejects the model."""
+    with errors_as_faults():
         return listing(SavedModel(path))
 
 

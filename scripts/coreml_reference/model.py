@@ -14,8 +14,8 @@ from coreml_reference.errors import (
     ModelRefused,
     ReferenceFault,
     UnsupportedOp,
+    errors_as_faults,
     noting_unsupported,
-    owning_faults,
 )
 from coreml_reference.files import SavedModel
 from coreml_reference.interface import Interface
@@ -26,7 +26,7 @@ from coreml_reference.state import State
 
 
 class Model:
-    """What `load` returns. It holds everything it needs: the saved model may be deleted."""
+    """A model holds everything it needs, so the saved files may be deleted after `load`."""
 
     def __init__(self, saved: SavedModel, function_name: str | None = None) -> None:
         self._risks: set[str] = set()
@@ -36,7 +36,7 @@ class Model:
     @contextmanager
     def _working(self) -> Iterator[None]:
         # Overflow and division by zero give inf and NaN in Core ML too, without a word.
-        with owning_faults(), risks.collecting(self._risks), np.errstate(all="ignore"):
+        with errors_as_faults(), risks.collecting(self._risks), np.errstate(all="ignore"):
             yield
 
     def _load(self, saved: SavedModel, function_name: str | None) -> None:
@@ -72,21 +72,21 @@ class Model:
 
     @property
     def risks(self) -> list[str]:
-        """What may go wrong on a Mac, each with its source. Some show only in `predict`."""
+        """List what may go wrong on a Mac, each with its source. Some show only in `predict`."""
         return sorted(self._risks)
 
     @property
     def functions(self) -> list[str]:
-        """Every function of the saved model. `load` reads one of them."""
+        """List every function of the saved model. `load` reads one of them."""
         return list(self._interface.functions)
 
     def example_inputs(self) -> dict[str, Array]:
-        """Inputs of the default shapes: fixed random values in [0, 1), so 0 for an integer."""
+        """Make inputs of the default shapes, with seeded values in [0, 1), so 0 for an integer."""
         with self._working():
             return self._interface.examples()
 
     def make_state(self) -> State:
-        """What a stateful model needs in `predict`, which changes it."""
+        """Make the state that a stateful model's `predict` needs and changes."""
         with self._working():
             return State(self._interface.states)
 
@@ -101,7 +101,7 @@ class Model:
     def predict(
         self, inputs: Mapping[str, Any], state: State | None = None, *, intermediates: bool = False
     ) -> dict[str, Any] | list[Intermediate]:
-        """Outputs by name or, with `intermediates`, every op's results in the order computed.
+        """Return the outputs by name or, with `intermediates`, every op's results in order.
 
         Raises ModelRefused or UnsupportedOp for what shows only at run time.
         """
@@ -118,5 +118,5 @@ def load(path: str | os.PathLike[str], function_name: str | None = None) -> Mode
     Raises ModelRefused if Core ML would not load it; otherwise UnsupportedOp, naming all that is
     missing here. A path that holds no model raises OSError or ValueError.
     """
-    with owning_faults():
+    with errors_as_faults():
         return Model(SavedModel(path), function_name)

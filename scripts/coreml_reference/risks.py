@@ -1,4 +1,4 @@
-"""What was reported on some Macs, is disputed, or fails in upstream's own tests.
+"""A risk was reported on some Macs, is disputed, or fails in upstream's own tests.
 
 A risk never stops a model. Each pattern is as narrow as its source, so an ordinary model has none.
 """

@@ -1,4 +1,4 @@
-"""What Core ML refuses, and how we know. None of it was run on a Mac by this project."""
+"""These rules say what Core ML refuses, and how we know. This project tried none on a Mac."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +11,7 @@ _LAYER_VALIDATOR = f"{VALIDATORS}/NeuralNetwork/NeuralNetworkLayerValidator.cpp"
 
 @dataclass(frozen=True)
 class Rule:
-    """`documented`: in Apple's source, at the path given. `observed`: seen by others on a Mac."""
+    """A `documented` rule is in Apple's source, and others saw an `observed` one on a Mac."""
 
     name: str
     statement: str

@@ -10,7 +10,7 @@ from coreml_reference.arrays import Array
 
 
 class State:
-    """As coremltools' MLState. Every buffer is float16, and starts as zeros."""
+    """This mirrors coremltools' MLState. Every buffer is float16, and starts as zeros."""
 
     def __init__(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
         for shape in shapes.values():

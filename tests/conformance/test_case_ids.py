@@ -14,7 +14,7 @@ from coreml_conformance import (
     SampleCase,
     parse,
 )
-from coreml_conformance.spread import Spread, in_turns
+from coreml_conformance.ordering import NoveltyOrder, round_robin
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_other_cells_are_refused(text):
 
 def test_plain_data_needs_no_heavy_package():
     code = (
-        "import sys, coreml_conformance.spread, coreml_conformance.hunting.findings\n"
+        "import sys, coreml_conformance.ordering, coreml_conformance.hunting.findings\n"
         "assert not {'torch', 'numpy', 'coremltools'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -64,7 +64,7 @@ def test_plain_data_needs_no_heavy_package():
 
 def test_a_spread_covers_new_features_first():
     features = {"ab": "ab", "a": "a", "abc": "abc", "d": "d"}
-    spread, order = Spread(), []
+    spread, order = NoveltyOrder(), []
     for key in spread.order(features):
         spread.note(features[key])
         order.append(key)
@@ -72,4 +72,4 @@ def test_a_spread_covers_new_features_first():
 
 
 def test_sources_take_turns():
-    assert "".join(in_turns(["abc", "", "d", "ef"])) == "adebfc"
+    assert "".join(round_robin(["abc", "", "d", "ef"])) == "adebfc"

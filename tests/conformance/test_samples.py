@@ -13,7 +13,7 @@ from coreml_conformance.samples import building, catalogue, listing, op_db, vari
 from coreml_conformance.samples.calls import Call
 from coreml_conformance.samples.neighbours import neighbour_cases
 from coreml_conformance.samples.operands import Operand
-from coreml_conformance.samples.plausibility import NoModel
+from coreml_conformance.samples.plausibility import InvalidSample
 from coreml_conformance.samples.snippets import Snippet
 
 
@@ -21,8 +21,8 @@ def data(*shape, dtype=torch.float32, **roles):
     return Operand(torch.zeros(shape, dtype=dtype), **roles).patterned()
 
 
-X = data(2, 3, 4, is_subject=True)
-IDS = data(2, 3, dtype=torch.int32, is_subject=True)
+X = data(2, 3, 4, is_primary=True)
+IDS = data(2, 3, dtype=torch.int32, is_primary=True)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ IDS = data(2, 3, dtype=torch.int32, is_subject=True)
         ("roll", (X, (1, 2), (0, 1)), "negative-offsets", "roll(x, (-1, -2), (0, 1))"),
         ("clamp", (X, -1.0, 2.2), "ints", "clamp(x, -1, 2)"),
         ("mul", (X, data(4)), "parameters", "mul(x, self.w)"),
-        ("mul", (X, data(4, is_held=True)), "inputs", "mul(x, y)"),
+        ("mul", (X, data(4, is_parameter=True)), "inputs", "mul(x, y)"),
         ("mul", (IDS, data(3, dtype=torch.int32)), "float-scalar", "mul(x, 1.5)"),
         ("argmax", (X, 1), "flip-keepdim", "argmax(x, 1, keepdim=True)"),
     ],
@@ -46,7 +46,7 @@ def test_variations(function, args, variation, expected):
 def test_a_variation_that_changes_nothing_makes_no_model():
     call = Call("torch.abs", (IDS,), {})
     for variation in variations.names(call)[1:]:
-        with pytest.raises(NoModel, match="changes nothing"):
+        with pytest.raises(InvalidSample, match="changes nothing"):
             variations.vary(call, variation)
 
 
@@ -63,7 +63,7 @@ def test_a_variation_that_changes_nothing_makes_no_model():
     ],
 )
 def test_what_nobody_would_write_makes_no_model(function, args, reason):
-    with pytest.raises(NoModel, match=reason):
+    with pytest.raises(InvalidSample, match=reason):
         Snippet.of(Call(f"torch.{function}", args, {}))
 
 
@@ -71,7 +71,7 @@ def test_what_nobody_would_write_makes_no_model(function, args, reason):
 @pytest.mark.parametrize("shape", [(), (3,), (4, 5)])
 def test_an_operands_source_makes_its_value(shape, dtype):
     patterned = data(*shape, dtype=dtype)
-    for operand in (patterned, patterned.holding(patterned.value)):
+    for operand in (patterned, patterned.with_value(patterned.value)):
         made = eval(operand.source())
         assert made.dtype == dtype
         assert torch.equal(made, operand.value)
@@ -194,7 +194,7 @@ def test_each_op_starts_with_other_neighbours_and_can_keep_to_ints_and_bools():
 
 
 def test_an_op_may_feed_itself_with_the_same_operand():
-    call = Call("torch.add", (data(2, 3, is_subject=True), data(2, 3)), {})
+    call = Call("torch.add", (data(2, 3, is_primary=True), data(2, 3)), {})
     assert Snippet.of(call, call).expression() == "torch.add(torch.add(x, y), y)"
 
 

@@ -1,4 +1,4 @@
-"""The cases of a hunt. A deeper level begins with those of the one before."""
+"""List the cases of a hunt. A deeper hunt begins with the cases of a shallower one."""
 
 import itertools
 from dataclasses import replace
@@ -13,10 +13,10 @@ CASES_AN_OP = 9
 
 
 def hunt_cases(op: str, depth: int = 1, seed: int = 0, translated: bool = True) -> list[SampleCase]:
-    """An op's survey, then a spread of its samples.
+    """Return an op's survey cases, and then more of its samples for each level of depth.
 
-    Pass `translated=False` if its whole survey was MISSING. Such an op, and one that is not
-    torch's public API, starts a level late.
+    Pass `translated=False` if its whole survey was MISSING. Such an op, and one that is private to
+    torch, is hunted one level less deep.
     """
     survey = listing.survey_cases(op)
     cases = [case for case in survey if not skip_reason(case)] or survey[:1]

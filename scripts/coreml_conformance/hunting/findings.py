@@ -1,4 +1,4 @@
-"""From a hunt's judgements to findings.json. Plain data: it needs no torch."""
+"""Turn a hunt's judgements into findings.json. This needs no torch."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Example:
-    """A small model that shows a fault."""
+    """An example is a small model that shows a fault."""
 
     # The simplest case with the fault. The model is that case's, made smaller still.
     case: SampleCase

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from coreml_conformance.cases import DTYPES, PLAIN, Case, SampleCase, parse
+from coreml_conformance.cases import DTYPES, PLAIN, CaseId, SampleCase, parse
 from coreml_conformance.cells import CELLS
 from coreml_conformance.errors import ConformanceError
-from coreml_conformance.hunting import sources
+from coreml_conformance.hunting import reproducers
 from coreml_conformance.hunting.causes import Cause
 from coreml_conformance.hunting.findings import Example
 from coreml_conformance.judgement import Judgement, Kind
@@ -16,7 +16,7 @@ from coreml_conformance.judging.comparison import as_array
 from coreml_conformance.samples import building, variations
 from coreml_conformance.samples.calls import Call
 from coreml_conformance.samples.operands import LONGEST_LITERAL, Operand
-from coreml_conformance.samples.plausibility import NoModel
+from coreml_conformance.samples.plausibility import InvalidSample
 from coreml_conformance.samples.snippets import Snippet
 from coreml_reference.tolerances import UPSTREAM_FP32_ATOL, upstream_fp16_atol
 
@@ -25,25 +25,25 @@ BUDGET = 18
 EXPORT_COST = 4
 
 
-def shrink(case: Case | str) -> Example | None:
-    """None if the case shows no fault on this tree, or one too slight for upstream's tests."""
+def shrink(case: CaseId | str) -> Example | None:
+    """Return None if the case shows no fault, or one too slight for upstream's tests."""
     case = parse(case) if isinstance(case, str) else case
     if not isinstance(case, SampleCase):
         raise ConformanceError(f"{case} cannot be shrunk: name a sample case")
     try:
-        search = _Search(case)
-    except NoModel:
+        shrinker = _Shrinker(case)
+    except InvalidSample:
         return None
-    if not search.judgement.is_reportable:
+    if not shrinker.judgement.is_reportable:
         return None
-    search.simplify_case()
-    if not search.is_seen_upstream():
+    shrinker.simplify_case()
+    if not shrinker.fails_upstream_comparison():
         return None
-    search.simplify_call()
-    return search.example()
+    shrinker.simplify_call()
+    return shrinker.example()
 
 
-class _Search:
+class _Shrinker:
     def __init__(self, case: SampleCase) -> None:
         self.budget = BUDGET
         self.as_upstream = False
@@ -62,21 +62,21 @@ class _Search:
         ]
         for step in steps:
             if (simpler := step(self.case)) != self.case:
-                with contextlib.suppress(NoModel):
-                    self._adopt(simpler, building.call_of(simpler.sample, simpler.dtype))
+                with contextlib.suppress(InvalidSample):
+                    self._accept(simpler, building.call_of(simpler.sample, simpler.dtype))
 
-    def is_seen_upstream(self) -> bool:
+    def fails_upstream_comparison(self) -> bool:
         """From here on, only what upstream's comparison would see counts as the fault."""
         self.as_upstream = True
         self.budget = max(self.budget, 1)
-        return self.judgement.aspect != "values" or self._adopt(self.case, self.call)
+        return self.judgement.aspect != "values" or self._accept(self.case, self.call)
 
     def simplify_call(self) -> None:
         if bare := variations.without_defaults(self.call):
-            self._adopt(self.case, bare)
-        for propose in (_smaller, _plainer, _shorter):
+            self._accept(self.case, bare)
+        for propose in (_smaller_shapes, _simpler_data, _fewer_arguments):
             tried: set[str] = set()
-            while self._adopt_first(propose(self.call), tried):
+            while self._accept_first(propose(self.call), tried):
                 pass
 
     def example(self) -> Example:
@@ -91,25 +91,25 @@ class _Search:
             self.judgement,
             snippet.expression(),
             inputs,
-            sources.script(snippet, case.cell, building.tolerance_of(case), self.judgement),
-            sources.upstream_test(snippet, case, self.judgement),
+            reproducers.script(snippet, case.cell, building.tolerance_of(case), self.judgement),
+            reproducers.upstream_test(snippet, case, self.judgement),
         )
 
-    def _adopt_first(self, proposals: Iterator[tuple[str, Call]], tried: set[str]) -> bool:
+    def _accept_first(self, proposals: Iterator[tuple[str, Call]], tried: set[str]) -> bool:
         for label, call in proposals:
             if label not in tried:
-                if self._adopt(self.case, call):
+                if self._accept(self.case, call):
                     return True
                 tried.add(label)
         return False
 
-    def _adopt(self, case: SampleCase, call: Call) -> bool:
+    def _accept(self, case: SampleCase, call: Call) -> bool:
         """Move on to this model if it has the same fault."""
         if self.budget <= 0:
             return False
         try:
             snippet, judgement = self._judge(case, call)
-        except NoModel:
+        except InvalidSample:
             return False
         if Cause.of(case, judgement) != Cause.of(case, self.judgement):
             return False
@@ -120,7 +120,7 @@ class _Search:
         snippet = building.sample_snippet(case, call)
         tolerance = building.tolerance_of(case)
         if self.as_upstream:
-            tolerance = _as_upstream_sees(tolerance, case, snippet)
+            tolerance = _with_upstream_tolerance(tolerance, case, snippet)
         judgement = judge(snippet.model(), snippet.runs(), case.cell, tolerance=tolerance)
         self.budget -= 1 if case.cell.frontend == "torchscript" else EXPORT_COST
         if judgement.kind == Kind.MISSING:
@@ -128,16 +128,16 @@ class _Search:
         return snippet, judgement
 
 
-def _as_upstream_sees(tolerance: Tolerance, case: SampleCase, snippet: Snippet) -> Tolerance:
-    """Widened by what `run_compare_torch` allows under the plugin, so that the test fails."""
+def _with_upstream_tolerance(tolerance: Tolerance, case: SampleCase, snippet: Snippet) -> Tolerance:
+    """Add what `run_compare_torch` allows under the plugin, so that the written test does fail."""
     allowed = UPSTREAM_FP32_ATOL
     if case.cell.precision == "fp16":
         allowed = upstream_fp16_atol(*map(as_array, snippet.tensors()))
     return replace(tolerance, absolute=tolerance.absolute + allowed)
 
 
-def _smaller(call: Call) -> Iterator[tuple[str, Call]]:
-    """Axes of one size shrink together, since they may have to match."""
+def _smaller_shapes(call: Call) -> Iterator[tuple[str, Call]]:
+    """Propose smaller shapes. Axes of one size shrink together, since they may have to match."""
     sizes = sorted(
         {size for each in call.operands for size in each.shape if size > 2}, reverse=True
     )
@@ -157,8 +157,8 @@ def _resized(call: Call, sizes: dict[int, int]) -> Call:
     return call.map_operands(resize)
 
 
-def _plainer(call: Call) -> Iterator[tuple[str, Call]]:
-    """Data that is short to write. Ints may be indices, and stay unless they are many."""
+def _simpler_data(call: Call) -> Iterator[tuple[str, Call]]:
+    """Propose data that is short to write. Ints may be indices, so a few of them stay."""
     wordy = [
         each
         for each in call.operands
@@ -173,6 +173,6 @@ def _plainer(call: Call) -> Iterator[tuple[str, Call]]:
         yield str(call.operands.index(each)), call.replacing(each, plain[each])
 
 
-def _shorter(call: Call) -> Iterator[tuple[str, Call]]:
+def _fewer_arguments(call: Call) -> Iterator[tuple[str, Call]]:
     for slot in variations.optional_slots(call):
         yield str(slot), call.without(slot)

@@ -1,4 +1,4 @@
-"""Which part of the converter a fault points to."""
+"""Find the part of the converter that a fault points to."""
 
 import traceback
 from itertools import pairwise
@@ -19,7 +19,7 @@ _LOOKUPS = {"convert_single_node": "op_lookup", "from_exir_node": "kind"}
 
 
 def translations(program: Any) -> tuple[str, ...]:
-    """The functions that translate a capture's ops. One that serves another op is "mean(all)"."""
+    """Name the functions that translate a program's ops: "mean(all)" if `mean` serves `all`."""
     names = set()
     for kind in op_kinds(program):
         if function := _TORCH_OPS_REGISTRY.get_func(kind):

@@ -1,4 +1,4 @@
-"""The torch side: run a model eagerly, and trace, script or export it."""
+"""Run a torch model eagerly, or capture it as a graph for the converter."""
 
 import io
 import warnings
@@ -98,7 +98,7 @@ def is_exported(program: Any) -> bool:
 
 
 def assert_faithful(program: Any, model: Model, inputs: Sequence[Input]) -> None:
-    """A capture may specialise on its example, say on a size or on the sign of an amount."""
+    """Raise if the capture has specialised on its example, say on a size or an amount's sign."""
     captured = program.module() if is_exported(program) else program
     for run in runs_of(inputs):
         # Unoptimised, because TorchScript's executor would fuse and compile on a second run.
@@ -108,7 +108,7 @@ def assert_faithful(program: Any, model: Model, inputs: Sequence[Input]) -> None
 
 
 def op_kinds(program: Any) -> list[str]:
-    """The ops of a capture, as torch names them."""
+    """List the ops of a captured program, as torch names them."""
     if is_exported(program):
         calls = (node.target for node in program.graph.nodes if node.op == "call_function")
         return [call.__name__ for call in calls if not isinstance(call, type(len))]

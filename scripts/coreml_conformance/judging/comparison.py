@@ -14,7 +14,7 @@ from coreml_reference.tolerances import Perturbation, Tolerance, fp16_cast_error
 
 
 def as_array(tensor: torch.Tensor) -> Array:
-    """Core ML has no rank 0."""
+    """A scalar gets the shape (1,), because Core ML has no rank 0."""
     return np.atleast_1d(tensor.numpy(force=True))
 
 
@@ -47,7 +47,7 @@ def compare(
 
 
 def value_difference(actual: Array, expected: Array, allowed: Array, source: str) -> str:
-    """Empty if two arrays of one shape agree. An infinity or a NaN matches only itself."""
+    """Describe how two arrays differ, or return "". An infinity or a NaN matches only itself."""
     with np.errstate(invalid="ignore"):
         near = np.abs(actual.astype(np.float64) - expected) <= allowed
     off = ~(near | (actual == expected) | (np.isnan(actual) & np.isnan(expected)))

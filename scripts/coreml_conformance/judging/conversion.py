@@ -1,4 +1,4 @@
-"""The Core ML side: convert a capture, and predict with the result."""
+"""Convert a captured program to Core ML, and predict with the result."""
 
 import tempfile
 from collections.abc import Callable, Sequence

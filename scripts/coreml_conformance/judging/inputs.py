@@ -1,4 +1,4 @@
-"""A model's inputs: the tensors of each prediction, and what Core ML is told about them."""
+"""Hold a model's input tensors for each prediction, and declare them to Core ML."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ Run = tuple[torch.Tensor, ...]
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    """One input's tensor in each prediction. The model is captured with the first."""
+    """This holds one input's tensor for each prediction. The model is captured with the first."""
 
     tensors: tuple[torch.Tensor, ...]
     flexible: frozenset[int] = frozenset()
@@ -38,7 +38,7 @@ class Input:
 
 
 def inputs_of(given: Any) -> list[Input]:
-    """From a tensor, a tuple of them, or a list of tuples whose differing axes are flexible."""
+    """Read a tensor, a tuple of them, or a list of tuples whose differing axes are flexible."""
     runs = [_run(each) for each in (given if isinstance(given, list) else [given])]
     if not runs:
         raise ConformanceError("`inputs` is an empty list: give a tuple of tensors")
@@ -55,7 +55,7 @@ def runs_of(inputs: Sequence[Input]) -> list[Run]:
 
 
 def copied(run: Run) -> Run:
-    """A model may write to its inputs."""
+    """Copy the inputs, because a model may write to them."""
     return tuple(tensor.detach().clone() for tensor in run)
 
 

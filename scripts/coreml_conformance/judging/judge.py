@@ -1,4 +1,4 @@
-"""The one judge of whether a torch model converts exactly."""
+"""Judge whether a torch model converts exactly. Generated cases and sweeps both come here."""
 
 import os
 import tempfile
@@ -49,7 +49,7 @@ def judge(
 
 
 class Check:
-    """One model in one cell. Each step raises if it fails, and `judge` classifies the error."""
+    """Check one model in one cell. Each step raises if it fails, and `judge` classifies that."""
 
     def __init__(
         self,

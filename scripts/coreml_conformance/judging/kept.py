@@ -1,4 +1,4 @@
-"""A folder that shows what was judged: the saved model, and each prediction's arrays."""
+"""Keep what was judged in a folder: the saved model, and each prediction's arrays."""
 
 import shutil
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ def write(folder: Path, part: str, run: int, arrays: Mapping[str, Any]) -> None:
 
 
 def read(folder: Path, part: str) -> list[Features]:
-    """One part's arrays, for each prediction."""
+    """Return one part's arrays for each prediction."""
     runs = []
     for path in _files(folder, part):
         with np.load(path) as arrays:

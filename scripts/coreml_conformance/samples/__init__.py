@@ -1,1 +1,1 @@
-"""Small models made from the samples that PyTorch ships for its own tests."""
+"""Make small models from the samples that PyTorch ships for its own tests."""

@@ -1,4 +1,4 @@
-"""From a case to its snippet. Only eager torch runs here, so an invalid id costs little."""
+"""Build a case's model. Only eager torch runs here, so an invalid id costs little."""
 
 import contextlib
 from collections.abc import Iterator
@@ -12,25 +12,25 @@ from coreml_conformance.judging import Tolerance
 from coreml_conformance.samples import catalogue, plausibility, variations
 from coreml_conformance.samples.calls import Call
 from coreml_conformance.samples.operands import Operand, dtype_name
-from coreml_conformance.samples.plausibility import NoModel
+from coreml_conformance.samples.plausibility import InvalidSample
 from coreml_conformance.samples.snippets import Snippet
 
 
 def build(case: SampleCase | NeighbourCase) -> Snippet:
-    """Raises NoModel if the case makes none."""
+    """Raise InvalidSample if the case makes no model."""
     if isinstance(case, NeighbourCase):
-        return _in_range(_pair(case), case.cell)
+        return _checked_for_fp16(_pair(case), case.cell)
     return sample_snippet(case, call_of(case.sample, case.dtype))
 
 
 def sample_snippet(case: SampleCase, call: Call) -> Snippet:
-    snippet = alone(call)
-    return _in_range(with_flexible_axes(snippet) if case.flexible else snippet, case.cell)
+    snippet = single_call(call)
+    return _checked_for_fp16(with_flexible_axes(snippet) if case.flexible else snippet, case.cell)
 
 
-def _in_range(snippet: Snippet, cell: Cell) -> Snippet:
+def _checked_for_fp16(snippet: Snippet, cell: Cell) -> Snippet:
     if cell.precision == "fp16" and not plausibility.fits_fp16(snippet.tensors()):
-        raise NoModel("a value is beyond the range of fp16")
+        raise InvalidSample("a value is beyond the range of fp16")
     return snippet
 
 
@@ -46,24 +46,24 @@ def tolerance_of(case: SampleCase | NeighbourCase) -> Tolerance:
 
 def call_of(sample: Sample, dtype: str) -> Call:
     if not catalogue.has_op(sample.op):
-        raise NoModel(f"torch {torch.__version__} has no samples for {sample.op}")
+        raise InvalidSample(f"torch {torch.__version__} has no samples for {sample.op}")
     if sample.number >= (count := catalogue.count(sample.op, dtype)):
-        raise NoModel(f"{sample.op} has {count} samples in {dtype}")
+        raise InvalidSample(f"{sample.op} has {count} samples in {dtype}")
     call = catalogue.sample_call(sample.op, dtype, sample.number)
     plausibility.check_call(call)
     return variations.vary(call, sample.variation)
 
 
-def alone(call: Call) -> Snippet:
-    if call.subject:
+def single_call(call: Call) -> Snippet:
+    if call.primary:
         return _in_domain(call)
     # A model needs an input, so what a factory makes is added to one.
-    made = Operand(torch.ones(1), is_subject=True)
+    made = Operand(torch.ones(1), is_primary=True)
     return Snippet.of(call, Call("torch.add", (Operand(torch.tensor([0.5])), made), {}))
 
 
 def dtype_for(op: str, data: torch.dtype) -> str:
-    """The samples to use on such data. An embedding, for one, takes ints but has float samples."""
+    """Choose the samples to use on such data. An embedding takes ints, but has float samples."""
     wanted = dtype_name(data)
     return next((dtype for dtype in (wanted, *DTYPES) if catalogue.count(op, dtype)), wanted)
 
@@ -73,35 +73,35 @@ def with_flexible_axes(snippet: Snippet) -> Snippet:
     shape = snippet.inputs[0].shape
     rank, grown = len(shape), snippet.inputs
     if plausibility.needs_sorted_data(snippet.calls[0]):
-        raise NoModel("data of another size would not be sorted")
+        raise InvalidSample("data of another size would not be sorted")
     for axis in sorted({0, rank - 1, *([rank - 2] if rank >= 4 else [])}):
         # torch.export takes a size of 1 for fixed.
-        for candidate in _growths(grown, axis) if shape[axis] > 1 else ():
-            with contextlib.suppress(NoModel):
+        for candidate in _grown_inputs(grown, axis) if shape[axis] > 1 else ():
+            with contextlib.suppress(InvalidSample):
                 plausibility.check_results(snippet.results_for(candidate))
                 grown = candidate
                 break
     if grown is snippet.inputs:
-        raise NoModel("no axis can take another size")
-    return replace(snippet, regrown=tuple(grown))
+        raise InvalidSample("no axis can take another size")
+    return replace(snippet, resized_inputs=tuple(grown))
 
 
 def with_size(operand: Operand, axes: list[int], size: int) -> Operand:
     return operand.resized(tuple(size if i in axes else n for i, n in enumerate(operand.shape)))
 
 
-def _growths(inputs: list[Operand], axis: int) -> Iterator[list[Operand]]:
-    """The axis grown alone, then with the other inputs' axes that may have to match it."""
+def _grown_inputs(inputs: list[Operand], axis: int) -> Iterator[list[Operand]]:
+    """Grow the axis alone, and then together with the other inputs' axes that may have to match."""
     first, *others = inputs
     old, from_end = first.shape[axis], axis - len(first.shape)
     for size in (old + 3, old * 2):
         grown = with_size(first, [axis], size)
         yield [grown, *others]
         for partner in (from_end, axis, 0, -2) if others else ():
-            yield [grown, *(_following(other, partner, old, size) for other in others)]
+            yield [grown, *(_grown_to_match(other, partner, old, size) for other in others)]
 
 
-def _following(operand: Operand, axis: int, old: int, new: int) -> Operand:
+def _grown_to_match(operand: Operand, axis: int, old: int, new: int) -> Operand:
     rank = len(operand.shape)
     follows = -rank <= axis < rank and operand.shape[axis] == old
     return with_size(operand, [axis % rank], new) if follows else operand
@@ -109,33 +109,33 @@ def _following(operand: Operand, axis: int, old: int, new: int) -> Operand:
 
 def _pair(case: NeighbourCase) -> Snippet:
     first = call_of(case.first, case.dtype)
-    fed = _fed_by(first)
+    fed = _result_of(first)
     second = call_of(case.second, dtype_for(case.second.op, fed.dtype))
-    if second.subject is None:
-        raise NoModel(f"{case.second.op} takes no data")
+    if second.primary is None:
+        raise InvalidSample(f"{case.second.op} takes no data")
     try:
         return _in_domain(first, second.fitted(tuple(fed.shape)))
-    except NoModel:
+    except InvalidSample:
         # The second call may insist on its own rank or channels, as a convolution does.
-        first = first.fitted(second.subject.shape)
-        return _in_domain(first, second.fitted(tuple(_fed_by(first).shape)))
+        first = first.fitted(second.primary.shape)
+        return _in_domain(first, second.fitted(tuple(_result_of(first).shape)))
 
 
-def _fed_by(call: Call) -> torch.Tensor:
-    if call.subject is None:
-        raise NoModel(f"{call.function} takes no data")
+def _result_of(call: Call) -> torch.Tensor:
+    if call.primary is None:
+        raise InvalidSample(f"{call.function} takes no data")
     snippet = _in_domain(call)
-    if snippet.parts:
-        raise NoModel(f"{call.function} gives complex numbers")
+    if snippet.complex_parts:
+        raise InvalidSample(f"{call.function} gives complex numbers")
     return snippet.results[0]
 
 
 def _in_domain(first: Call, *later: Call) -> Snippet:
-    """With the sample's own data, or else with its magnitudes, as a root or an index needs."""
+    """Use the sample's own data, or else its absolute values, as a root or an index needs."""
     try:
         return Snippet.of(first, *later)
-    except NoModel:
-        subject = first.subject
-        if subject is None or subject.value.dtype == torch.bool or not (subject.value < 0).any():
+    except InvalidSample:
+        primary = first.primary
+        if primary is None or primary.value.dtype == torch.bool or not (primary.value < 0).any():
             raise
-        return Snippet.of(first.replacing(subject, subject.holding(subject.value.abs())), *later)
+        return Snippet.of(first.replacing(primary, primary.with_value(primary.value.abs())), *later)

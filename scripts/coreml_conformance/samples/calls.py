@@ -1,4 +1,4 @@
-"""One call of a torch function, as data that can be varied and written out as source."""
+"""A call of a torch function is held as data, so that it can be varied and written as source."""
 
 import functools
 import math
@@ -31,15 +31,15 @@ class Call:
         return [leaf for leaf in self.leaves if isinstance(leaf, Operand)]
 
     @property
-    def subject(self) -> Operand | None:
-        return next((operand for operand in self.operands if operand.is_subject), None)
+    def primary(self) -> Operand | None:
+        return next((operand for operand in self.operands if operand.is_primary), None)
 
     def arguments(self) -> Iterator[tuple[Slot, Any]]:
         yield from enumerate(self.args)
         yield from self.kwargs.items()
 
     def names(self, slot: Slot) -> frozenset[str]:
-        """What an argument is called: overloads may differ."""
+        """Return an argument's names. Overloads may call it differently."""
         if isinstance(slot, str):
             return frozenset([slot])
         return signatures.names_at(self.function, slot)
@@ -50,7 +50,7 @@ class Call:
         return replace(self, args=(*self.args[:slot], value, *self.args[slot + 1 :]))
 
     def without(self, slot: Slot) -> Self:
-        """Less a keyword, or less all positional arguments from `slot` on."""
+        """Drop a keyword, or all positional arguments from `slot` on."""
         if isinstance(slot, str):
             return replace(self, kwargs={k: v for k, v in self.kwargs.items() if k != slot})
         return replace(self, args=self.args[:slot])
@@ -66,13 +66,13 @@ class Call:
         return self.map_operands(lambda operand: new if operand is old else operand)
 
     def fitted(self, shape: tuple[int, ...]) -> Self:
-        """With a subject of this shape. Operands that had the subject's shape keep step."""
-        old = self.subject and self.subject.shape
+        """Resize the primary operand, and every other operand that had its shape."""
+        old = self.primary and self.primary.shape
         return self.map_operands(lambda each: each.resized(shape) if each.shape == old else each)
 
     def source(self, name_of: Callable[[Operand], str]) -> str:
-        args = [_spell(value, name_of) for value in self.args]
-        args += [f"{key}={_spell(value, name_of)}" for key, value in self.kwargs.items()]
+        args = [_source(value, name_of) for value in self.args]
+        args += [f"{key}={_source(value, name_of)}" for key, value in self.kwargs.items()]
         owner, _, member = self.function.rpartition(".")
         if owner != "torch.Tensor":
             return f"{self.function}({', '.join(args)})"
@@ -97,16 +97,16 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     return items if isinstance(value, list) else tuple(items)
 
 
-def is_spellable(leaf: Any) -> bool:
+def has_source(leaf: Any) -> bool:
     kinds = Operand | int | float | str | slice | torch.dtype | torch.memory_format
     return leaf is None or leaf is Ellipsis or isinstance(leaf, kinds)
 
 
-def _spell(value: Any, name_of: Callable[[Operand], str]) -> str:
+def _source(value: Any, name_of: Callable[[Operand], str]) -> str:
     if isinstance(value, Operand):
         return name_of(value)
     if isinstance(value, list | tuple):
-        items = ", ".join(_spell(item, name_of) for item in value)
+        items = ", ".join(_source(item, name_of) for item in value)
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'

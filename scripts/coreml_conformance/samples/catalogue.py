@@ -1,4 +1,4 @@
-"""PyTorch's ops, each with its sample calls and its tolerance."""
+"""List PyTorch's ops, each with its sample calls and its tolerance."""
 
 import contextlib
 import difflib
@@ -52,7 +52,7 @@ def ops() -> tuple[Op, ...]:
 
 
 def select(name: str) -> list[str]:
-    """The keys of the ops that a user means: by key, by name, or by ATen's name."""
+    """Return the keys of the ops that a user means by a key, a name or ATen's name."""
     named = [op.key for op in ops() if name in (op.key, op.key.partition("@")[0])]
     if keys := named or [op.key for op in ops() if name in op.aten_names]:
         return keys
@@ -81,7 +81,7 @@ def sample_call(key: str, dtype: str, number: int) -> Call:
 
 @functools.cache
 def tolerance(key: str, precision: str) -> Tolerance:
-    """The default, widened by what torch's own tests allow this op on a CPU."""
+    """Widen the default tolerance by what torch's own tests allow this op on a CPU."""
     dtype = torch.float16 if precision == "fp16" else torch.float32
     default = SINGLE_OP[precision]
     absolute, relative = default.absolute, default.relative
@@ -119,7 +119,7 @@ def _samples(key: str, dtype: str) -> list[Any]:
 
 @functools.cache
 def _function(name: str) -> str | None:
-    """How a model's author spells the op."""
+    """Return the op's name as a model's author writes it."""
     for prefix in ("", "torch.", "torch.Tensor.", "torch.ops.aten."):
         with contextlib.suppress(AttributeError):
             # torch.float is the dtype; the op is the method.
@@ -148,16 +148,16 @@ def _call(info: Any, sample: Any) -> Call:
     for slot, value in call.arguments():
         if isinstance(value, Operand) and call.names(slot) & _LEARNED and slot != 0:
             is_layer = call.function.startswith("torch.nn.") or "_norm" in call.function
-            call = call.with_argument(slot, replace(value, is_held=is_layer))
+            call = call.with_argument(slot, replace(value, is_parameter=is_layer))
     data = call.args[1:2] if info.name == "where" else ()
     free = [each for each in [*data, *call.operands] if isinstance(each, Operand)]
-    if free := [each for each in free if not each.is_held]:
-        subject = replace(free[0], is_subject=True)
-        if _RETURNS_POSITIONS.search(call.function) and subject.value.numel():
-            subject = subject.patterned()
-        call = call.replacing(free[0], subject)
+    if free := [each for each in free if not each.is_parameter]:
+        primary = replace(free[0], is_primary=True)
+        if _RETURNS_POSITIONS.search(call.function) and primary.value.numel():
+            primary = primary.patterned()
+        call = call.replacing(free[0], primary)
     # Core ML has no input of rank 0.
-    return call.map_operands(lambda each: each if each.shape else replace(each, is_held=True))
+    return call.map_operands(lambda each: each if each.shape else replace(each, is_parameter=True))
 
 
 def _plain(leaf: Any) -> Any:

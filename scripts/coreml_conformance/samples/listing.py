@@ -1,4 +1,4 @@
-"""Which of an op's samples to run. Every case that is listed makes a model."""
+"""Choose which of an op's samples to run. Every case that is listed makes a model."""
 
 import contextlib
 import functools
@@ -13,12 +13,12 @@ import torch
 
 from coreml_conformance.cases import DTYPES, PLAIN, Sample, SampleCase
 from coreml_conformance.cells import BACKENDS, Cell, draw_cell
+from coreml_conformance.ordering import NoveltyOrder, round_robin, shuffled
 from coreml_conformance.samples import building, catalogue, plausibility, variations
 from coreml_conformance.samples.calls import Call, leaves_of
 from coreml_conformance.samples.operands import Operand
-from coreml_conformance.samples.plausibility import NoModel
+from coreml_conformance.samples.plausibility import InvalidSample
 from coreml_conformance.samples.snippets import Snippet
-from coreml_conformance.spread import Spread, in_turns, shuffled
 
 Features = frozenset[Hashable]
 # An export costs several traces.
@@ -34,7 +34,7 @@ def nth_cell(number: int, *seed: object) -> Cell:
 
 
 def survey_cases(op: str) -> list[SampleCase]:
-    """A few cheap cases which, between them, reach each ATen op and mode that the samples do."""
+    """List a few cheap cases that together reach each ATen op and mode that the samples do."""
     for dtypes in (DTYPES[:1], DTYPES[1:]):
         if cases := [case for dtype in dtypes for case in _survey(op, dtype)]:
             break
@@ -45,29 +45,29 @@ def survey_cases(op: str) -> list[SampleCase]:
 def _survey(op: str, dtype: str) -> list[SampleCase]:
     cases = []
     reached: set[str] = set()
-    outlines: set[Features] = set()
+    dispatches: set[Features] = set()
     for number in simplest_first(op, dtype, SURVEYED_SAMPLES):
-        if (outline := _outline(catalogue.sample_call(op, dtype, number))) in outlines:
+        if (dispatch := _dispatch_features(catalogue.sample_call(op, dtype, number))) in dispatches:
             continue
         # The barest call has the best chance to show that the op converts at all.
-        for variation in (PLAIN,) if outlines else ("defaults", PLAIN):
+        for variation in (PLAIN,) if dispatches else ("defaults", PLAIN):
             case = SampleCase(Sample(op, number, variation), dtype)
-            with contextlib.suppress(NoModel):
+            with contextlib.suppress(InvalidSample):
                 snippet = building.build(case)
                 reaches = _traced_kinds(snippet) | _modes(snippet.calls[0])
-                if not outlines or reaches - reached:
+                if not dispatches or reaches - reached:
                     reached |= reaches
                     cases.append(replace(case, cell=draw_cell(case.cell, str(case))))
-                outlines.add(outline)
+                dispatches.add(dispatch)
     return cases
 
 
 def sample_cases(ops: Iterable[str], seed: int = 0) -> Iterator[SampleCase]:
-    """Every sample of these ops in each dtype, fixed and flexible, and each variation.
+    """List every sample of these ops in each dtype, fixed and flexible, and each variation.
 
-    The order is seeded, and every prefix is a spread over ops, arguments, dtypes and cells.
+    The order is seeded, and every prefix is varied in its ops, arguments, dtypes and cells.
     """
-    return in_turns(op_cases(op, seed) for op in ops)
+    return round_robin(op_cases(op, seed) for op in ops)
 
 
 def op_cases(
@@ -77,30 +77,30 @@ def op_cases(
     is_wanted: Callable[[SampleCase], bool] = lambda case: True,
 ) -> Iterator[SampleCase]:
     features = dict(shuffled(_candidates(op, most_samples), op, seed))
-    spread = Spread()
+    novelty = NoveltyOrder()
     misses: Counter[Hashable] = Counter()
-    put_off = []
+    deferred = []
     cells = (nth_cell(n, op, seed) for n in itertools.count(len(op) % 3 * CASES_PER_EXPORT))
-    for candidate in spread.order(features):
+    for candidate in novelty.order(features):
         # What applies to no sample stays novel, and would be tried on all of them at once.
-        way = candidate.sample.variation, candidate.dtype, candidate.flexible
-        if misses[way] >= MOST_MISSES and way != (PLAIN, DTYPES[0], False):
-            put_off.append(candidate)
-        elif case := _placed(candidate, cells, is_wanted):
-            spread.note(features[candidate])
+        setting = candidate.sample.variation, candidate.dtype, candidate.flexible
+        if misses[setting] >= MOST_MISSES and setting != (PLAIN, DTYPES[0], False):
+            deferred.append(candidate)
+        elif case := _in_next_cell(candidate, cells, is_wanted):
+            novelty.note(features[candidate])
             yield case
         else:
-            misses[way] += 1
-    yield from filter(None, (_placed(candidate, cells, is_wanted) for candidate in put_off))
+            misses[setting] += 1
+    yield from filter(None, (_in_next_cell(candidate, cells, is_wanted) for candidate in deferred))
 
 
-def _placed(
+def _in_next_cell(
     case: SampleCase, cells: Iterator[Cell], is_wanted: Callable[[SampleCase], bool]
 ) -> SampleCase | None:
-    """In the next cell, if it makes a model."""
+    """Put a case in the next cell. Return None if it makes no model, or is not wanted."""
     try:
         snippet = building.build(case)
-    except NoModel:
+    except InvalidSample:
         return None
     if not is_wanted(case):
         return None
@@ -112,30 +112,30 @@ def _placed(
 
 @functools.cache
 def simplest_first(op: str, dtype: str, most: int | None = None) -> list[int]:
-    """The numbers of the plausible samples, those most like a model's calls first.
+    """Return the numbers of the plausible samples, those most like a model's calls first.
 
-    `most` looks at that many only: pooling has over a thousand.
+    `most` limits how many are looked at, since pooling has over a thousand.
     """
-    oddness = {}
+    complexity = {}
     for number in sorted(shuffled(range(catalogue.count(op, dtype)), op)[:most]):
         call = catalogue.sample_call(op, dtype, number)
-        with contextlib.suppress(NoModel):
+        with contextlib.suppress(InvalidSample):
             plausibility.check_call(call)
-            shape = call.subject.shape if call.subject else ()
+            shape = call.primary.shape if call.primary else ()
             negatives = sum(type(leaf) is int and leaf < -1 for leaf in call.leaves)
             empties = sum(not operand.shape for operand in call.operands)
             empties += sum(value in ((), []) for _, value in call.arguments())
-            size = call.subject.value.numel() if call.subject else 0
-            oddness[number] = (size < 4, negatives + empties, len(shape) < 2, len(call.leaves))
-    return sorted(oddness, key=oddness.__getitem__)
+            size = call.primary.value.numel() if call.primary else 0
+            complexity[number] = (size < 4, negatives + empties, len(shape) < 2, len(call.leaves))
+    return sorted(complexity, key=complexity.__getitem__)
 
 
 def call_features(call: Call) -> Features:
-    """What may lead a translation down another branch."""
+    """Collect what may lead a translation down another branch."""
     found: set[Hashable] = {("arguments", len(call.args), *call.kwargs)}
     for slot, value in call.arguments():
         found.add((slot, type(value).__name__))
-        found.update((slot, _sort(leaf)) for leaf in leaves_of(value))
+        found.update((slot, _category(leaf)) for leaf in leaves_of(value))
     return frozenset(found)
 
 
@@ -154,7 +154,7 @@ def _candidates(op: str, most_samples: int | None) -> Iterator[tuple[SampleCase,
                 yield varied, of_call | {dtype, variation}
 
 
-def _sort(leaf: Any) -> Hashable:
+def _category(leaf: Any) -> Hashable:
     if isinstance(leaf, Operand):
         return "rank", len(leaf.shape)
     if type(leaf) in (int, float):
@@ -162,17 +162,22 @@ def _sort(leaf: Any) -> Hashable:
     return repr(leaf)
 
 
-def _outline(call: Call) -> Features:
-    """What may lead torch's Python code to another ATen op: less than `call_features`."""
+def _dispatch_features(call: Call) -> Features:
+    """Collect what may lead torch's Python code to another ATen op."""
     return frozenset(
-        (slot, type(value).__name__, len(leaves := leaves_of(value)), *map(_choice, leaves[:1]))
+        (
+            slot,
+            type(value).__name__,
+            len(leaves := leaves_of(value)),
+            *map(_dispatch_key, leaves[:1]),
+        )
         for slot, value in call.arguments()
     )
 
 
-def _choice(leaf: Any) -> Hashable:
+def _dispatch_key(leaf: Any) -> Hashable:
     if isinstance(leaf, Operand):
-        return len(leaf.shape) if leaf.is_subject else None
+        return len(leaf.shape) if leaf.is_primary else None
     return leaf if isinstance(leaf, str | bool) else None
 
 

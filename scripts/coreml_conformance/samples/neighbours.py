@@ -10,23 +10,23 @@ import torch
 
 from coreml_conformance.cases import DTYPES, PLAIN, NeighbourCase, Sample
 from coreml_conformance.cells import Cell
+from coreml_conformance.ordering import shuffled
 from coreml_conformance.samples import building, listing
-from coreml_conformance.samples.plausibility import NoModel
+from coreml_conformance.samples.plausibility import InvalidSample
 from coreml_conformance.samples.snippets import Snippet
-from coreml_conformance.spread import shuffled
 
-# How the other op meets the data: as in its samples, or beside a number or a tensor of floats.
-MEETINGS = (("defaults", PLAIN), ("float-scalar",), ("int-scalar",), ("mixed",))
+# The other op is called as in its samples, or with a number or floats as its second operand.
+OTHER_VARIATIONS = (("defaults", PLAIN), ("float-scalar",), ("int-scalar",), ("mixed",))
 # How many of an op's calls are tried for a fit.
 CHANGED_CALLS, OTHER_CALLS = 3, 8
 CONSIDERED_SAMPLES = 32
 
-Tried = tuple[Sample, torch.Tensor]
+CallResult = tuple[Sample, torch.Tensor]
 
 
 class Pairing(NamedTuple):
     other: str
-    meeting: tuple[str, ...]
+    variations: tuple[str, ...]
     changed_feeds: bool
     dtype: str
 
@@ -37,7 +37,7 @@ class Side(NamedTuple):
     most_calls: int
     start: int
 
-    def calls(self, dtype: str) -> list[Tried]:
+    def calls(self, dtype: str) -> list[CallResult]:
         calls = _ordinary_calls(self.op, self.variations, dtype, self.most_calls)
         return [calls[(self.start + i) % len(calls)] for i in range(len(calls))]
 
@@ -45,11 +45,11 @@ class Side(NamedTuple):
 def neighbour_cases(
     ops: Sequence[str], others: Iterable[str], seed: int = 0, *, fed_ints_or_bools: bool = False
 ) -> Iterator[NeighbourCase]:
-    """Each of `ops` feeding, and fed by, each of `others`, in each dtype that torch accepts.
+    """List each of `ops` feeding, and fed by, each of `others`, in each dtype that torch accepts.
 
-    The order is seeded. It meets every other op once before any twice, and every pairing once
-    before any again: then with another of `ops`, other calls and another backend.
-    `fed_ints_or_bools` keeps only the pairings in which one of `ops` feeds, on such data.
+    The order is seeded. Every other op comes once before any comes twice, and so does every
+    pairing, which then gets another of `ops`, other calls and another backend.
+    `fed_ints_or_bools` keeps only the pairings in which one of `ops` comes first, on such data.
     """
     # Seeded by the ops too, or the short lists of several ops would all meet the same few others.
     pairings = _pairings(others, (seed, *ops))
@@ -60,59 +60,61 @@ def neighbour_cases(
             # Staggered, so that the op, its call and the cell keep step with nothing else.
             op = ops[(number + number // 30 + turn) % len(ops)]
             changed = Side(op, (PLAIN,), CHANGED_CALLS, number // 7)
-            other = Side(pairing.other, pairing.meeting, OTHER_CALLS, turn)
+            other = Side(pairing.other, pairing.variations, OTHER_CALLS, turn)
             sides = (changed, other) if pairing.changed_feeds else (other, changed)
             cell = listing.nth_cell(number // 2 + turn, op, pairing.other, seed)
-            if case := _fitting(*sides, pairing.dtype, cell):
+            if case := _fitting_pair(*sides, pairing.dtype, cell):
                 yield case
 
 
 def _pairings(others: Iterable[str], seed: object) -> list[Pairing]:
     ways = list(itertools.product(DTYPES, (True, False)))
-    met = shuffled(itertools.product(sorted(set(others)), MEETINGS), seed)
+    combinations = shuffled(itertools.product(sorted(set(others)), OTHER_VARIATIONS), seed)
     return [
-        Pairing(other, meeting, changed_feeds, dtype)
+        Pairing(other, variations, changed_feeds, dtype)
         for lap in range(len(ways))
-        for number, (other, meeting) in enumerate(met)
+        for number, (other, variations) in enumerate(combinations)
         for dtype, changed_feeds in [ways[(number + number // 6 + lap) % len(ways)]]
     ]
 
 
-def _fitting(first: Side, second: Side, dtype: str, cell: Cell) -> NeighbourCase | None:
-    """The first pair of calls that fit, preferring one in which the second does something too."""
-    idle = None
+def _fitting_pair(first: Side, second: Side, dtype: str, cell: Cell) -> NeighbourCase | None:
+    """Return the first pair of calls that fit. A second call that changes its data is preferred."""
+    no_op = None
     for feeding, fed in first.calls(dtype):
         for consuming, _ in second.calls(building.dtype_for(second.op, fed.dtype)):
             case = NeighbourCase(feeding, consuming, dtype, cell)
-            with contextlib.suppress(NoModel):
+            with contextlib.suppress(InvalidSample):
                 snippet = building.build(case)
                 if _differ(Snippet.of(snippet.calls[0]).results[0], snippet.results[0]):
                     return case
-                idle = idle or case
-        if idle:
+                no_op = no_op or case
+        if no_op:
             break
-    return idle
+    return no_op
 
 
 @functools.cache
-def _ordinary_calls(op: str, variations: tuple[str, ...], dtype: str, most: int) -> list[Tried]:
-    """Calls that differ from each other and change their data, each with its result."""
-    active: dict[listing.Features, Tried] = {}
-    idle = []
+def _ordinary_calls(
+    op: str, variations: tuple[str, ...], dtype: str, most: int
+) -> list[CallResult]:
+    """Find calls that differ from each other and change their data, each with its result."""
+    effective: dict[listing.Features, CallResult] = {}
+    no_op = []
     numbers = listing.simplest_first(op, dtype, CONSIDERED_SAMPLES)[: 3 * most]
     for number, variation in itertools.product(numbers, variations):
         sample = Sample(op, number, variation)
-        with contextlib.suppress(NoModel):
+        with contextlib.suppress(InvalidSample):
             call = building.call_of(sample, dtype)
-            if call.subject and (features := listing.call_features(call)) not in active:
-                result = building.alone(call).results[0]
-                if _differ(call.subject.value, result):
-                    active[features] = sample, result
+            if call.primary and (features := listing.call_features(call)) not in effective:
+                result = building.single_call(call).results[0]
+                if _differ(call.primary.value, result):
+                    effective[features] = sample, result
                 else:
-                    idle.append((sample, result))
-        if len(active) == most:
+                    no_op.append((sample, result))
+        if len(effective) == most:
             break
-    return list(active.values()) or idle[:1]
+    return list(effective.values()) or no_op[:1]
 
 
 def _differ(before: torch.Tensor, after: torch.Tensor) -> bool:

@@ -25,7 +25,7 @@ def op_infos() -> list[Any]:
 
 @contextlib.contextmanager
 def _settings_kept() -> Iterator[None]:
-    """The import would freeze torch.backends' flags, and cut Hypothesis to ten examples."""
+    """Keep the import from freezing torch.backends' flags and changing Hypothesis' profile."""
     with contextlib.ExitStack() as undo:
         undo.enter_context(patch.object(torch.backends, "disable_global_flags", create=True))
         with contextlib.suppress(ImportError):

@@ -1,4 +1,4 @@
-"""The tensors in a call, and how to make more like them."""
+"""An operand is a tensor in a call. It can be resized, refilled and written as source."""
 
 import itertools
 import math
@@ -13,10 +13,10 @@ LONGEST_LITERAL = 12
 @dataclass(frozen=True, eq=False)
 class Operand:
     value: torch.Tensor
-    # The data that the op works on, as opposed to its indices, weights or second operand.
-    is_subject: bool = False
+    # The primary operand is the data that the op works on, and not its indices or weights.
+    is_primary: bool = False
     # A parameter of the model, not an input.
-    is_held: bool = False
+    is_parameter: bool = False
     # The expression that makes `value`, if it has one, and where in its pattern it starts.
     formula: str = ""
     start: int = 0
@@ -25,16 +25,16 @@ class Operand:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.value.shape)
 
-    def holding(self, value: torch.Tensor) -> Self:
+    def with_value(self, value: torch.Tensor) -> Self:
         return replace(self, value=value, formula="")
 
     def patterned(self, shape: tuple[int, ...] | None = None, start: int = 0) -> Self:
-        """With distinct values of both signs in a jumbled order, which one line can make."""
+        """Fill it with distinct values of both signs, shuffled by a one-line formula."""
         formula = _pattern(self.shape if shape is None else shape, self.value.dtype, start)
         return replace(self, value=eval(formula, {"torch": torch}), formula=formula, start=start)
 
     def resized(self, shape: tuple[int, ...]) -> Self:
-        """With values from the same range, so that they stay in the op's domain."""
+        """Keep the values in the same range, so that they stay in the op's domain."""
         if shape == self.shape:
             return self
         if self.formula:
@@ -43,7 +43,7 @@ class Operand:
         order = torch.randperm(count, generator=torch.Generator().manual_seed(count))
         if values.is_floating_point() and values.isfinite().all() and values.all():
             values = exact_in_fp16(torch.linspace(values.min(), values.max(), count))
-        return self.holding(values[order % len(values)].reshape(shape))
+        return self.with_value(values[order % len(values)].reshape(shape))
 
     def source(self) -> str:
         if self.formula and self.value.numel() > LONGEST_LITERAL:
@@ -57,7 +57,7 @@ class Operand:
 
 
 def exact_in_fp16(tensor: torch.Tensor) -> torch.Tensor:
-    """So that an fp16 model starts from the same numbers as torch."""
+    """Round floats to fp16, so that an fp16 model starts from the same numbers as torch."""
     if not tensor.is_floating_point():
         return tensor
     rounded = tensor.half().to(tensor.dtype)
@@ -65,7 +65,7 @@ def exact_in_fp16(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def dtype_name(dtype: torch.dtype) -> str:
-    """The nearest of the three dtypes that cases have."""
+    """Return the nearest of the three dtypes that cases have."""
     return "float" if dtype.is_floating_point else "bool" if dtype == torch.bool else "int32"
 
 

@@ -1,10 +1,10 @@
-"""Leave out the samples that test torch's corners, and that nobody would put in a model."""
+"""Reject the samples that test torch's corner cases, such as an empty tensor or a NaN result."""
 
 from collections.abc import Sequence
 
 import torch
 
-from coreml_conformance.samples.calls import Call, is_spellable
+from coreml_conformance.samples.calls import Call, has_source
 
 HIGHEST_RANK = 5  # Core ML's
 MOST_ELEMENTS = 20_000
@@ -12,31 +12,31 @@ DTYPES = {torch.float16, torch.float32, torch.float64, torch.int32, torch.int64,
 _NEVER_NEGATIVE = {"eps", "momentum"}
 
 
-class NoModel(Exception):
+class InvalidSample(Exception):
     """A case makes no model worth judging, for the reason given."""
 
 
 def check_call(call: Call) -> None:
     for leaf in call.leaves:
-        if not is_spellable(leaf):
-            raise NoModel(f"an argument is a {type(leaf).__name__}")
+        if not has_source(leaf):
+            raise InvalidSample(f"an argument is a {type(leaf).__name__}")
         if isinstance(leaf, torch.dtype) and leaf not in DTYPES:
-            raise NoModel(f"Core ML has no {leaf}")
+            raise InvalidSample(f"Core ML has no {leaf}")
     for operand in call.operands:
         _check_tensor(operand.value, "an operand")
-    if call.subject and not call.subject.shape:
-        raise NoModel("the data has rank 0")
+    if call.primary and not call.primary.shape:
+        raise InvalidSample("the data has rank 0")
     for slot, value in call.arguments():
         if isinstance(value, int | float) and value < 0 and call.names(slot) & _NEVER_NEGATIVE:
-            raise NoModel("an epsilon or a momentum is negative")
+            raise InvalidSample("an epsilon or a momentum is negative")
     if "dropout" in call.function and call.kwargs.get("training", call.kwargs.get("train", True)):
-        raise NoModel("dropout is for training")
+        raise InvalidSample("dropout is for training")
     if needs_sorted_data(call):
         data, order = call.operands[0].value, call.kwargs.get("sorter")
         if order is not None and order.value.shape == data.shape:
             data = data.take_along_dim(order.value % data.shape[-1], -1)
         if (data.diff() < 0).any():
-            raise NoModel("the sequence to search is not sorted")
+            raise InvalidSample("the sequence to search is not sorted")
 
 
 def needs_sorted_data(call: Call) -> bool:
@@ -47,7 +47,7 @@ def check_results(results: Sequence[torch.Tensor]) -> None:
     for result in results:
         _check_tensor(result, "a result")
         if result.isnan().any():
-            raise NoModel("torch gives NaN")
+            raise InvalidSample("torch gives NaN")
 
 
 def fits_fp16(tensors: Sequence[torch.Tensor]) -> bool:
@@ -57,8 +57,8 @@ def fits_fp16(tensors: Sequence[torch.Tensor]) -> bool:
 
 def _check_tensor(tensor: torch.Tensor, what: str) -> None:
     if tensor.layout != torch.strided or tensor.dtype not in DTYPES:
-        raise NoModel(f"{what} is a {tensor.type()}, which Core ML does not have")
+        raise InvalidSample(f"{what} is a {tensor.type()}, which Core ML does not have")
     if tensor.dim() > HIGHEST_RANK:
-        raise NoModel(f"{what} has a rank above Core ML's {HIGHEST_RANK}")
+        raise InvalidSample(f"{what} has a rank above Core ML's {HIGHEST_RANK}")
     if not 0 < tensor.numel() <= MOST_ELEMENTS:
-        raise NoModel(f"{what} has {tensor.numel()} elements")
+        raise InvalidSample(f"{what} has {tensor.numel()} elements")

@@ -1,4 +1,4 @@
-"""The parameters of torch's functions: from Python's signature, or else from ATen's schemas."""
+"""Read a torch function's parameters from its Python signature, or else from ATen's schemas."""
 
 import contextlib
 import functools
@@ -26,7 +26,7 @@ def names_at(function: str, position: int) -> frozenset[str]:
 
 @functools.cache
 def defaults(function: str) -> dict[str, Any]:
-    """None also stands for no default: ATen's schemas give both so."""
+    """Map parameters to their defaults. ATen's schemas also give None for one that has none."""
     found = [each for each in _parameters(function) if each.default is not inspect.Parameter.empty]
     # Where overloads differ, one that has a default counts.
     return {each.name: each.default for each in sorted(found, key=lambda p: p.default is not None)}

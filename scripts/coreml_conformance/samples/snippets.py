@@ -1,4 +1,4 @@
-"""A model of one call, or of calls that feed each other. What runs is the source that it prints."""
+"""A snippet is a model of one call, or of a chain of calls. It runs the source that it prints."""
 
 import contextlib
 import functools
@@ -18,23 +18,23 @@ from coreml_conformance.judging.inputs import Run
 from coreml_conformance.samples import plausibility
 from coreml_conformance.samples.calls import Call
 from coreml_conformance.samples.operands import Operand
-from coreml_conformance.samples.plausibility import NoModel
+from coreml_conformance.samples.plausibility import InvalidSample
 
 
 @dataclass(frozen=True, eq=False)
 class Snippet:
-    # The subject of each later call stands for the result of the call before it.
+    # The primary operand of each later call stands for the result of the call before it.
     calls: tuple[Call, ...]
     # The inputs of a second prediction, at other sizes. Empty for fixed shapes.
-    regrown: tuple[Operand, ...] = ()
+    resized_inputs: tuple[Operand, ...] = ()
     # Indices of the calls that return several tensors, of which the next takes the first.
     unpacked: frozenset[int] = frozenset()
     # How to return a complex `result`, which Core ML cannot. Empty for a real one.
-    parts: str = ""
+    complex_parts: str = ""
 
     @classmethod
     def of(cls, *calls: Call) -> Self:
-        """Raises NoModel unless eager torch runs the calls and somebody might write them."""
+        """Raise InvalidSample unless eager torch runs the calls and they are plausible."""
         for call in calls:
             plausibility.check_call(call)
         snippet = cls(calls[:1])
@@ -45,31 +45,31 @@ class Snippet:
         if (result := snippet.results[0]).is_complex():
             # The imaginary part of a conjugate is a lazy view, which NumPy cannot read.
             imag = "result.imag.clone()" if result.is_conj() else "result.imag"
-            snippet = replace(snippet, parts=f"result.real, {imag}")
+            snippet = replace(snippet, complex_parts=f"result.real, {imag}")
         plausibility.check_results(snippet.results)
         return snippet
 
     @functools.cached_property
     def operands(self) -> list[Operand]:
         first, *later = self.calls
-        fed = [each for call in later for each in call.operands if not each.is_subject]
+        fed = [each for call in later for each in call.operands if not each.is_primary]
         # An op that feeds itself may bring the same operand twice.
         return list(dict.fromkeys([*first.operands, *fed]))
 
     @functools.cached_property
     def inputs(self) -> list[Operand]:
-        return [operand for operand in self.operands if not operand.is_held]
+        return [operand for operand in self.operands if not operand.is_parameter]
 
     @functools.cached_property
-    def held(self) -> list[Operand]:
-        return [operand for operand in self.operands if operand.is_held]
+    def parameters(self) -> list[Operand]:
+        return [operand for operand in self.operands if operand.is_parameter]
 
     def runs(self) -> list[Run]:
-        return [_run(operands) for operands in (self.inputs, self.regrown) if operands]
+        return [_run(operands) for operands in (self.inputs, self.resized_inputs) if operands]
 
     @functools.cached_property
     def results(self) -> list[torch.Tensor]:
-        """Eager torch's, at the first sizes."""
+        """Return eager torch's results at the first sizes."""
         return self.results_for(self.inputs)
 
     def tensors(self) -> list[torch.Tensor]:
@@ -77,29 +77,30 @@ class Snippet:
 
     def results_for(self, inputs: list[Operand]) -> list[torch.Tensor]:
         model = self.model()
-        with _rejections():
+        with _errors_as_invalid_sample():
             results = repeatable_outputs(model, _run(inputs))
-        for parameter, operand in zip(model.parameters(), self.held, strict=True):
+        for parameter, operand in zip(model.parameters(), self.parameters, strict=True):
             if not torch.equal(parameter, operand.value):
-                raise NoModel("the call changes its parameters, as in training")
+                raise InvalidSample("the call changes its parameters, as in training")
         return results
 
     def raw_result(self) -> Any:
-        with _rejections(), warnings.catch_warnings(action="ignore"):
+        with _errors_as_invalid_sample(), warnings.catch_warnings(action="ignore"):
             return self.model()(*_run(self.inputs))
 
     def model(self) -> Any:
-        held = [operand.value.clone() for operand in self.held]
-        namespace: dict[str, Any] = {"__name__": __name__, "torch": torch, "HELD": held}
-        exec(_compiled(self.class_source([f"HELD[{i}]" for i in range(len(self.held))])), namespace)
+        parameters = [operand.value.clone() for operand in self.parameters]
+        namespace: dict[str, Any] = {"__name__": __name__, "torch": torch, "PARAMETERS": parameters}
+        source = self.class_source([f"PARAMETERS[{i}]" for i in range(len(parameters))])
+        exec(_compiled(source), namespace)
         return namespace["Model"]()
 
-    def class_source(self, held: list[str] | None = None) -> str:
+    def class_source(self, parameters: list[str] | None = None) -> str:
         lines = ["class Model(torch.nn.Module):"]
-        if self.held:
+        if self.parameters:
             lines += ["    def __init__(self):", "        super().__init__()"]
-            values = held or [operand.source() for operand in self.held]
-            for operand, value in zip(self.held, values, strict=True):
+            values = parameters or [operand.source() for operand in self.parameters]
+            for operand, value in zip(self.parameters, values, strict=True):
                 parameter = f"torch.nn.Parameter({value}, requires_grad=False)"
                 lines.append(f"        {self.name_of(operand)} = {parameter}")
             lines.append("")
@@ -107,37 +108,37 @@ class Snippet:
         return "\n".join(lines + [f"        {line}" for line in self._statements()]) + "\n"
 
     def input_sources(self) -> list[list[str]]:
-        """For each prediction, an expression for each input."""
+        """Write an expression for each input of each prediction."""
         return [
             [_as_input(operand).source() for operand in operands]
-            for operands in (self.inputs, self.regrown)
+            for operands in (self.inputs, self.resized_inputs)
             if operands
         ]
 
     def expression(self) -> str:
-        """The calls on one line."""
+        """Write the calls on one line."""
         text = ""
         for i, call in enumerate(self.calls):
             text = self._call_source(call, text) + "[0]" * (i in self.unpacked)
         return text
 
     def name_of(self, operand: Operand) -> str:
-        if operand.is_held:
-            return f"self.w{self.held.index(operand) or ''}"
+        if operand.is_parameter:
+            return f"self.w{self.parameters.index(operand) or ''}"
         index = self.inputs.index(operand)
         return "xyz"[index] if len(self.inputs) <= 3 else f"x{index}"
 
     def _call_source(self, call: Call, fed: str) -> str:
-        return call.source(lambda each: fed if fed and each.is_subject else self.name_of(each))
+        return call.source(lambda each: fed if fed and each.is_primary else self.name_of(each))
 
     def _statements(self) -> Iterator[str]:
         # Core ML has no bool inputs, so a mask is made in the model.
         for operand in self.inputs:
             if operand.value.dtype == torch.bool:
                 yield f"{self.name_of(operand)} = {self.name_of(operand)} > 0"
-        if self.parts:
+        if self.complex_parts:
             yield f"result = {self.expression()}"
-            yield f"return {self.parts}"
+            yield f"return {self.complex_parts}"
         else:
             yield f"return {self.expression()}"
 
@@ -162,8 +163,8 @@ def _run(operands: list[Operand] | tuple[Operand, ...]) -> Run:
 
 
 @contextlib.contextmanager
-def _rejections() -> Iterator[None]:
+def _errors_as_invalid_sample() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # torch has no common type for its errors
-        raise NoModel(one_line(error)) from error
+        raise InvalidSample(one_line(error)) from error

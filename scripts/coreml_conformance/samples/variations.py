@@ -1,4 +1,4 @@
-"""What users vary and torch's samples seldom do. Each gives None where it does not apply."""
+"""Vary a sample as users do and torch's tests seldom do. A variation that cannot gives None."""
 
 import contextlib
 import functools
@@ -13,7 +13,7 @@ from coreml_conformance.cases import PLAIN
 from coreml_conformance.samples import signatures
 from coreml_conformance.samples.calls import Call, Slot, leaves_of, mapped
 from coreml_conformance.samples.operands import Operand
-from coreml_conformance.samples.plausibility import NoModel
+from coreml_conformance.samples.plausibility import InvalidSample
 from coreml_conformance.samples.snippets import Snippet
 
 _AXES = {"dim", "dims", "dim0", "dim1", "dim2", "dimension", "axis", "start_dim", "end_dim"}
@@ -27,7 +27,7 @@ SWITCH = "flip-"
 
 
 def names(call: Call) -> list[str]:
-    """Those that may apply."""
+    """List the variations that may apply to a call."""
     defaults = signatures.defaults(call.function)
     switches = sorted({key for key in defaults if type(defaults[key]) is bool} - _NOT_FOR_INFERENCE)
     return [*_VARIATIONS, *(SWITCH + name for name in switches)]
@@ -35,15 +35,15 @@ def names(call: Call) -> list[str]:
 
 def vary(call: Call, variation: str) -> Call:
     if variation not in names(call):
-        raise NoModel(f"{variation!r} is not one of the variations: {', '.join(names(call))}")
+        raise InvalidSample(f"{variation!r} is not one of the variations: {', '.join(names(call))}")
     switch = functools.partial(_flipped, name=variation.removeprefix(SWITCH))
     if (varied := _VARIATIONS.get(variation, switch)(call)) is None:
-        raise NoModel(f"the variation {variation!r} changes nothing in this sample")
+        raise InvalidSample(f"the variation {variation!r} changes nothing in this sample")
     return varied
 
 
 def optional_slots(call: Call) -> list[Slot]:
-    """The arguments that could be left out next, without making it another op."""
+    """List the arguments that could be left out next, without making it another op."""
     slots: list[Slot] = list(call.kwargs)
     last = len(call.args) - 1
     is_second_operand = last == 1 and (
@@ -55,7 +55,7 @@ def optional_slots(call: Call) -> list[Slot]:
 
 
 def without_defaults(call: Call) -> Call | None:
-    """Less the keywords that say what is the default anyway."""
+    """Drop the keywords that only repeat the default."""
     defaults = signatures.defaults(call.function)
     kwargs = {
         key: value
@@ -66,19 +66,21 @@ def without_defaults(call: Call) -> Call | None:
 
 
 def _others(call: Call) -> list[Operand]:
-    return [each for each in call.operands if not each.is_subject and each.shape]
+    return [each for each in call.operands if not each.is_primary and each.shape]
 
 
-def _with_held(call: Call, is_held: bool) -> Call | None:
-    moved = [each for each in _others(call) if each.is_held != is_held]
+def _with_parameters(call: Call, is_parameter: bool) -> Call | None:
+    moved = [each for each in _others(call) if each.is_parameter != is_parameter]
     if not moved:
         return None
-    return call.map_operands(lambda each: replace(each, is_held=is_held) if each in moved else each)
+    return call.map_operands(
+        lambda each: replace(each, is_parameter=is_parameter) if each in moved else each
+    )
 
 
 def _defaults(call: Call) -> Call | None:
     for slot in optional_slots(call):
-        with contextlib.suppress(NoModel):
+        with contextlib.suppress(InvalidSample):
             Snippet.of(shorter := call.without(slot))
             return _defaults(shorter) or shorter
     return None
@@ -100,7 +102,7 @@ def _typed(leaf: Any) -> tuple[type, Any]:
 
 
 def _negative_axes(call: Call) -> Call | None:
-    rank = len(call.subject.shape) if call.subject else 0
+    rank = len(call.primary.shape) if call.primary else 0
     return _with_numbers(call, _AXES, lambda axis: axis - rank if axis >= 0 else axis)
 
 
@@ -109,9 +111,9 @@ def _whole(number: float) -> float:
 
 
 def _second_operand(call: Call) -> Operand | None:
-    """The operand that is data of the subject's dtype, where there is just one."""
-    dtype = call.subject and call.subject.value.dtype
-    alike = [each for each in _others(call) if each.value.dtype == dtype and not each.is_held]
+    """Return the other input that has the primary operand's dtype, if there is just one."""
+    dtype = call.primary and call.primary.value.dtype
+    alike = [each for each in _others(call) if each.value.dtype == dtype and not each.is_parameter]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -124,17 +126,17 @@ def _mixed(call: Call) -> Call | None:
     other = _second_operand(call)
     if other is None or other.value.is_floating_point():
         return None
-    return call.replacing(other, other.holding(other.value.float()).patterned())
+    return call.replacing(other, other.with_value(other.value.float()).patterned())
 
 
-def _planted(call: Call, *numbers: float) -> Call | None:
-    """Put each number once into the subject, so that no values tie."""
-    subject = call.subject
-    if not subject or not subject.value.is_floating_point() or subject.value.numel() < 4:
+def _with_special_values(call: Call, *numbers: float) -> Call | None:
+    """Put each number into the primary operand only once, so that no values tie."""
+    primary = call.primary
+    if not primary or not primary.value.is_floating_point() or primary.value.numel() < 4:
         return None
-    values = subject.value.flatten().clone()
+    values = primary.value.flatten().clone()
     values[[1, -1][: len(numbers)]] = torch.tensor(numbers, dtype=values.dtype)
-    return call.replacing(subject, subject.holding(values.reshape(subject.shape)))
+    return call.replacing(primary, primary.with_value(values.reshape(primary.shape)))
 
 
 def _flipped(call: Call, name: str) -> Call | None:
@@ -145,8 +147,8 @@ def _flipped(call: Call, name: str) -> Call | None:
 
 _VARIATIONS: dict[str, Callable[[Call], Call | None]] = {
     PLAIN: lambda call: call,
-    "parameters": functools.partial(_with_held, is_held=True),
-    "inputs": functools.partial(_with_held, is_held=False),
+    "parameters": functools.partial(_with_parameters, is_parameter=True),
+    "inputs": functools.partial(_with_parameters, is_parameter=False),
     "defaults": _defaults,
     "negative-axes": _negative_axes,
     "negative-offsets": lambda call: _with_numbers(call, _OFFSETS, lambda number: -abs(number)),
@@ -154,6 +156,6 @@ _VARIATIONS: dict[str, Callable[[Call], Call | None]] = {
     "int-scalar": functools.partial(_scalar, number=3),
     "float-scalar": functools.partial(_scalar, number=1.5),
     "mixed": _mixed,
-    "zeros": lambda call: _planted(call, 0.0),
-    "infinities": lambda call: _planted(call, -math.inf, math.inf),
+    "zeros": lambda call: _with_special_values(call, 0.0),
+    "infinities": lambda call: _with_special_values(call, -math.inf, math.inf),
 }

@@ -1,1 +1,1 @@
-"""Hold the reference against upstream's own tests, which Apple runs on Core ML."""
+"""Check the reference against upstream's own tests, which Apple runs on Core ML."""

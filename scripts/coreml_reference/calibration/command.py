@@ -31,7 +31,7 @@ GROUPS = {
 
 
 def calibrate(tree: Path, tests: Sequence[str], jobs: int, seed: int) -> int:
-    """Runs `tests`, or else every group. Gives the exit status."""
+    """Run `tests`, or else every group, and return the exit status."""
     if not (tree / _MIL).is_dir():
         return _fail(f"{tree} holds no coremltools with its tests: give the folder above them")
     known = [path for paths in GROUPS.values() for path in paths]

@@ -1,4 +1,4 @@
-"""What each case of a calibration shows, and the summary of them all."""
+"""Classify each case of a calibration, and summarise them all."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -24,7 +24,7 @@ class Tally:
         self.uncollected: list[str] = []
 
     def add(self, test_id: str, outcome: str, message: str, record: Mapping[str, Any]) -> None:
-        """`record` is the plugin's, and empty for a case that was never called."""
+        """Count one case. `record` is the plugin's, and is empty if the case was never called."""
         paths = (name for name, paths in GROUPS.items() if test_id.startswith(tuple(paths)))
         self.counts[next(paths, "others")][self._judge(test_id, outcome, message, record)] += 1
 

@@ -10,7 +10,7 @@ from coreml_reference.kernels.shapes import require
 
 
 def classify(probabilities: Array, labels: Sequence[Any]) -> tuple[Array, Array]:
-    """The likeliest label, and a dictionary of them all inside an array of rank 0."""
+    """Return the likeliest label, and a dictionary of all labels inside an array of rank 0."""
     require(
         probabilities.size == len(labels) > 0,
         f"{probabilities.size} probabilities for {len(labels)} labels",

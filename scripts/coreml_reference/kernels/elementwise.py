@@ -53,7 +53,7 @@ def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
 
 
 def note_large_integers(result: Array, *operands: Array) -> Array:
-    """Gives `result` back exact, as the types promise. Macs were seen to round it."""
+    """Return `result` exact, as the types promise, and note that Macs were seen to round it."""
     values = [np.asarray(value) for value in (*operands, result)]
     if values[0].dtype == np.int32:
         risks.LARGE_INTEGERS.note(any(np.any((v > _EXACT) | (v < -_EXACT)) for v in values))

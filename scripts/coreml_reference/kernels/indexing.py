@@ -28,14 +28,14 @@ def _checked(indices: Array, lengths: ArrayLike) -> Array:
 
 
 def on_axis(x: Array, indices: Array, axis: int) -> Index:
-    """Selects whole slices of `x` along one axis."""
+    """Make an index that selects whole slices of `x` along one axis."""
     axis = axis_of(axis, x.ndim)
     limits.check_size((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
     return (*[slice(None)] * axis, _checked(indices, x.shape[axis]))
 
 
 def along_axis(x: Array, indices: Array, axis: int) -> Index:
-    """Selects one element for each index, which replaces that coordinate of its own position."""
+    """Make an index in which each of `indices` replaces one coordinate of its own position."""
     axis = axis_of(axis, x.ndim)
     require(
         indices.ndim == x.ndim

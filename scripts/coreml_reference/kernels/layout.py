@@ -21,7 +21,7 @@ def slices(
     end_mask: Sequence[int],
     squeeze_mask: Sequence[int],
 ) -> Index:
-    """The NumPy index of a masked slice. Empty strides are ones, and an empty mask is all false."""
+    """Index a masked slice. Empty strides are ones, and an empty mask is false."""
     lengths = {len(given) for given in (strides, begin_mask, end_mask, squeeze_mask) if given}
     lengths |= {len(begin), len(end)}
     require(lengths == {len(shape)}, f"{sorted(lengths)} bounds for a tensor of rank {len(shape)}")
@@ -72,7 +72,7 @@ def concat(values: Sequence[Array], axis: int, *, interleave: bool = False) -> A
 
 
 class UnequalStack(ModelRefused):
-    """The one mismatch that Core ML is known to look for at a model's default shapes."""
+    """This is the one mismatch that Core ML is known to look for at a model's default shapes."""
 
     detail = ""
 
@@ -142,7 +142,7 @@ def flatten_to_2d(x: Array, axis: int) -> Array:
 
 
 def tile(x: Array, reps: Sequence[int]) -> Array:
-    """Whichever has fewer axes gets ones in front."""
+    """Whichever of `x` and `reps` has fewer axes gets ones in front."""
     rank = max(x.ndim, len(sizes(reps)))
     padded = (((1,) * rank + tuple(given))[len(given) :] for given in (x.shape, reps))
     sizes(size * count for size, count in zip(*padded, strict=True))

@@ -23,7 +23,7 @@ def standardize(x: Array, axes: tuple[int, ...], epsilon: ArrayLike) -> Array:
 
 
 def l2_normalize(x: Array, epsilon: float) -> Array:
-    """Over the last three axes together."""
+    """Normalise over the last three axes together."""
     return np.asarray(x / np.sqrt(np.sum(x * x, (-3, -2, -1), keepdims=True) + epsilon))
 
 

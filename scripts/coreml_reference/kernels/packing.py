@@ -10,7 +10,7 @@ from coreml_reference.arrays import Array
 def unpack(
     data: bytes | memoryview, bits: int, count: int, order: Literal["little", "big"]
 ) -> Array:
-    """The first `count` unsigned numbers, as uint8. `order` says which bit comes first."""
+    """Return the first `count` unsigned numbers as uint8. `order` says which bit comes first."""
     packed = np.frombuffer(data, np.uint8)
     if bits == 8:
         return packed[:count]

@@ -50,7 +50,7 @@ def pad(x: Array, pads: Pads, mode: str, value: float = 0.0) -> Array:
 
 
 def pad_constant(x: Array, pads: Pads, value: float) -> Array:
-    """Pad the last axes. Several times faster than np.pad on small tensors."""
+    """Pad the last axes. This is several times faster than np.pad on small tensors."""
     lead = x.ndim - len(pads)
     axes = list(zip(x.shape[lead:], pads, strict=True))
     shape = x.shape[:lead] + tuple(n + sum(pair) for n, pair in axes)

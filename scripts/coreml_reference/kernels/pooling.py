@@ -22,7 +22,7 @@ def ceil_mode_pads(
     pads: Pads,
     drops_empty: Sequence[bool],
 ) -> Pads:
-    """`pads`, widened at the end to hold the partial last window.
+    """Widen `pads` at the end to hold the partial last window.
 
     torch always drops a last window that starts past the input. Core ML drops it only when there
     is padding, and its two formats differ on which axis that must be: hence `drops_empty`.

@@ -32,7 +32,7 @@ class Weights(NamedTuple):
 
 
 def _steps(x: Array, weights: Weights, gates: int, reverse: bool, *states: Array) -> Array:
-    """What the input adds to each step's gates."""
+    """Compute what the input adds to each step's gates."""
     rows, size = weights.hidden.shape
     require(
         rows == len(weights.input) == gates * size and np.shape(weights.bias) in ((), (rows,)),

@@ -30,7 +30,7 @@ REDUCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def reduce(name: str, x: Array, axes: Iterable[int] | None, keepdims: bool) -> Array:
-    """Over every axis, unless some are given."""
+    """Reduce over every axis, unless some are given."""
     over = tuple(range(x.ndim) if axes is None else {axis_of(axis, x.ndim) for axis in axes})
     if name in ("max", "min", "mean") and not all(x.shape[axis] for axis in over):
         raise UnsupportedOp(f"reduce_{name} (an empty axis)")

@@ -11,7 +11,7 @@ from coreml_reference.kernels.shapes import per_channel, require
 
 
 def scaled_sizes(x: Array, factors: Sequence[float]) -> list[int]:
-    """floor(size * factor) for the last two axes, in fp32 as the factors are stored."""
+    """Compute floor(size * factor) for the last two axes, in fp32 as the factors are stored."""
     return list(ints(np.multiply(factors, x.shape[-2:], dtype=np.float32)))
 
 
@@ -24,7 +24,7 @@ def _check_sizes(x: Array, sizes: Sequence[int]) -> None:
 
 
 def _grid(old: int, new: int, mode: str) -> Array:
-    """Where each new element samples the old axis, by the names of MIL's sampling modes."""
+    """Find where each new element samples the old axis. `mode` is one of MIL's sampling modes."""
     steps = np.arange(new, dtype=np.float64)
     if mode == "align_corners" and new == 1:
         points = steps + (old - 1) / 2
@@ -70,7 +70,7 @@ def nearest_centred(x: Array, sizes: Sequence[int]) -> Array:
 
 
 def _folded(index: Array, size: int, padding: str) -> Array:
-    """The pixel that stands in for one outside the image."""
+    """Find the pixel that stands in for one outside the image."""
     if padding == "reflection":
         index = index % max(2 * size - 2, 1)
         return np.asarray(np.minimum(index, 2 * size - 2 - index))
@@ -81,7 +81,7 @@ def _folded(index: Array, size: int, padding: str) -> Array:
 
 
 def sample(x: Array, points: Array, mode: str, padding: str, fill: float) -> Array:
-    """Images (batch, channels, height, width) at pixel `points` (batch, *grid, (column, row))."""
+    """Sample images (batch, channels, height, width) at `points` (batch, *grid, (column, row))."""
     height, width = x.shape[2:]
     require(height and width, f"it samples an image of {height} by {width}")
     limits.check_size((*points.shape[:-1], x.shape[1]))

@@ -1,4 +1,4 @@
-"""The checks that operands fit each other. A kernel makes them before NumPy could object."""
+"""Check that operands fit each other. A kernel does so before NumPy could object."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,7 +11,7 @@ require = rules.OPERAND_SHAPES.require
 
 
 def axis_of(axis: int, rank: int) -> int:
-    """Counted from the front."""
+    """Return the axis counted from the front."""
     require(-rank <= axis < rank, f"there is no axis {axis} in a tensor of rank {rank}")
     return int(axis) % rank
 
@@ -23,7 +23,7 @@ def axes_of(axes: Iterable[int], rank: int) -> tuple[int, ...]:
 
 
 def sizes(shape: Iterable[int]) -> tuple[int, ...]:
-    """A shape that was computed or stored, checked before a tensor is made with it."""
+    """Check a computed or stored shape before a tensor is made with it."""
     found = tuple(map(int, shape))
     require(min(found, default=0) >= 0, f"the shape {found} has a negative size")
     rules.MAX_RANK.require(len(found) <= 5, f"rank {len(found)}")
@@ -50,13 +50,13 @@ def broadcast_to(x: Array, shape: Iterable[int]) -> Array:
 
 
 def single(value: Array) -> float:
-    """The one number that a tensor holds."""
+    """Return the one number that a tensor holds."""
     require(value.size == 1, f"a tensor of shape {value.shape} stands for one number")
     return float(value.item())
 
 
 def per_channel(values: Array, x: Array, axis: int) -> Array:
-    """One value, or one for each position along an axis of `x`, shaped to broadcast."""
+    """Shape one value, or one for each position along an axis of `x`, to broadcast over `x`."""
     if values.size == 1:
         return values.reshape(())
     axis = axis_of(axis, x.ndim)

@@ -9,20 +9,20 @@ from coreml_reference.kernels.shapes import require
 
 
 def check_geometry(rank: int, *amounts: Sequence[int]) -> None:
-    """A kernel, strides or dilations: a positive number for each of `rank` axes."""
+    """Require a kernel, strides or dilations to have a positive number for each of `rank` axes."""
     for given in amounts:
         require(len(given) == rank and min(given) > 0, f"{list(given)} for {rank} spatial axes")
 
 
 def spans(kernel: Sequence[int], dilations: Sequence[int]) -> list[int]:
-    """How far a dilated kernel reaches along each axis."""
+    """Return how far a dilated kernel reaches along each axis."""
     return [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)]
 
 
 def same_pads(
     sizes: Sequence[int], kernel: Sequence[int], strides: Sequence[int], *, lower: bool = False
 ) -> Pads:
-    """Padding that gives ceil(size / stride) windows. The odd element goes last unless `lower`."""
+    """Pad for ceil(size / stride) windows. The odd element goes last unless `lower` is set."""
     pads = []
     for size, k, stride in zip(sizes, kernel, strides, strict=True):
         total = max((-(-size // stride) - 1) * stride + k - size, 0)
@@ -41,7 +41,7 @@ def window_counts(
 
 
 def windows(x: Array, kernel: Sequence[int], strides: Sequence[int]) -> Array:
-    """A view of shape (*leading axes, *window positions, *kernel)."""
+    """Return a view of shape (*leading axes, *window positions, *kernel)."""
     rank = len(kernel)
     view = sliding_window_view(x, tuple(kernel), tuple(range(-rank, 0)))
     return view[last_axes((slice(None, None, stride) for stride in strides), whole=rank)]

@@ -1,4 +1,4 @@
-"""Run MIL ops, and hold each result to the type that the program declares for it."""
+"""Run MIL ops, and check each result against the type that the program declares for it."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -39,9 +39,9 @@ class Block:
         made = {name for op in operations for name in op.outputs}.difference(outputs)
         last = {name: at for at, op in enumerate(operations) for name in {*op.reads(), *op.outputs}}
         # For each op, the values that nothing needs after it.
-        self.spent: list[list[str]] = [[] for _ in operations]
+        self.last_uses: list[list[str]] = [[] for _ in operations]
         for name in made:
-            self.spent[last[name]].append(name)
+            self.last_uses[last[name]].append(name)
 
 
 def run_block(
@@ -49,12 +49,12 @@ def run_block(
 ) -> list[Array]:
     """No block hides a name of one around it, so all the blocks of a function share `values`."""
     values.update(zip(block.inputs, arguments, strict=True))
-    for op, spent in zip(block.operations, block.spent, strict=True):
+    for op, last_uses in zip(block.operations, block.last_uses, strict=True):
         try:
             _run(op, values, watch)
         except Exception as error:
             raise_from_op(error, op.type, next(iter(op.outputs), ""))
-        for name in spent:
+        for name in last_uses:
             del values[name]
     return [values[name] for name in block.outputs]
 

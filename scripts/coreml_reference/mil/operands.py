@@ -1,4 +1,4 @@
-"""Hold an op's operands to its signature."""
+"""Check an op's operands against its signature."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +9,7 @@ from coreml_reference.mil.signatures import Parameter, Signature, signature, ver
 
 
 def signature_for(call: Call) -> Signature:
-    """Refuses an op or an input that the program's opset does not have, but another does."""
+    """Refuse an op or an input that the program's opset lacks and another opset has."""
     known, found = versions(call.type), signature(call.type, call.opset)
     if found is None:
         raise rules.OPSET.broken(f"it came with iOS {min(known)}, after iOS {call.opset}")
@@ -40,7 +40,7 @@ def check_types(call: Call, parameters: Signature) -> None:
 
 
 def check_shapes(shapes: Mapping[str, Sequence[Shape]], parameters: Signature) -> None:
-    """At load on the declared shapes, and again on the real ones if any of those is flexible."""
+    """This runs at load on the declared shapes, and again on the real ones if any is flexible."""
     bound = {"rank": len(shapes[next(iter(parameters))][0]) if len(shapes) > 1 else 0}
     for key, parameter in parameters.items():
         if parameter.shape is not None:

@@ -24,7 +24,7 @@ class Implementation(NamedTuple):
 
 
 class Operand(NamedTuple):
-    """What is known of a value before the program runs. `value` is None unless it is constant."""
+    """This is what is known of a value at load. `value` is None unless it is a constant."""
 
     type: ValueType
     value: Array | None = None
@@ -37,7 +37,7 @@ class Operand(NamedTuple):
 
 
 class Call(NamedTuple):
-    """One op of a program, as it is loaded."""
+    """This is one op of a program, as it is loaded."""
 
     type: str
     inputs: dict[str, list[Operand]]
@@ -50,7 +50,7 @@ class Call(NamedTuple):
         return self.operand(key).type.shape
 
     def value(self, key: str, default: Any = None) -> Any:
-        """A constant input as plain Python; `default` if it is left out or not constant."""
+        """Return a constant input as plain Python, or `default` if it is absent or not constant."""
         value = self.operand(key).value if key in self.inputs else None
         return default if value is None else value.tolist()
 

@@ -43,7 +43,7 @@ def op_names() -> set[str]:
 
 @cache
 def versions(op_type: str) -> dict[int, Signature]:
-    """The op's inputs from each iOS version that changed them."""
+    """Return the op's inputs for each iOS version that changed them."""
     found: dict[int, Signature] = {}
     written: dict[str, re.Match[str]] = {}
     _, *parts = _VERSION.split(_texts()[op_type])
@@ -59,7 +59,7 @@ def versions(op_type: str) -> dict[int, Signature]:
 
 @cache
 def signature(op_type: str, ios: int) -> Signature | None:
-    """None if the op came later."""
+    """Return None if the op came with a later version."""
     earlier = [inputs for version, inputs in versions(op_type).items() if version <= ios]
     return earlier[-1] if earlier else None
 

@@ -66,7 +66,7 @@ def _tensor_type(declared: Message) -> ValueType | None:
 
 
 def read_type(declared: Message) -> ValueType | None:
-    """None for a tuple, and for a tensor of unknown type or rank."""
+    """Return None for a tuple, and for a tensor of unknown type or rank."""
     kind = declared.WhichOneof("type")
     if kind in ("listType", "dictionaryType"):
         return ValueType(kind.removesuffix("Type"), ())
@@ -81,7 +81,7 @@ def type_text(declared: Message) -> str:
 
 
 def read_constant(value: Message, saved: SavedModel) -> Array | None:
-    """A tensor, or a list of scalars such as a classifier's labels. None for anything else."""
+    """Read a tensor, or a list of scalars such as labels. Return None for anything else."""
     if not value.type.HasField("listType"):
         return read_tensor(value, saved)
     elements = [read_tensor(element, saved) for element in value.immediateValue.list.values]
@@ -90,7 +90,7 @@ def read_constant(value: Message, saved: SavedModel) -> Array | None:
 
 
 def read_tensor(value: Message, saved: SavedModel) -> Array | None:
-    """None for what is no tensor of a known type and rank."""
+    """Return None unless it is a tensor of a known type and rank."""
     declared = _tensor_type(value.type)
     if declared is None:
         return None

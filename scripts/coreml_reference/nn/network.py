@@ -29,16 +29,16 @@ class Network:
         self._probabilities = _probabilities_name(network)
         last = {name: at for at, layer in enumerate(network.layers) for name in _names(layer)}
         # For each layer, the values that nothing needs after it.
-        self._spent: list[list[str]] = [[] for _ in network.layers]
+        self._last_uses: list[list[str]] = [[] for _ in network.layers]
         for name in last.keys() - {*interface.outputs, self._probabilities}:
-            self._spent[last[name]].append(name)
+            self._last_uses[last[name]].append(name)
 
     def run(self, inputs: Mapping[str, Array], watch: Watch) -> dict[str, Array]:
         interface = self._interface
         values = {name: self._prepared(name, value) for name, value in inputs.items()}
-        for layer, spent in zip(self._network.layers, self._spent, strict=True):
+        for layer, last_uses in zip(self._network.layers, self._last_uses, strict=True):
             _run([layer], values, watch)
-            for name in spent:
+            for name in last_uses:
                 values.pop(name, None)
         if self._probabilities is not None:
             labels = getattr(self._network, self._network.WhichOneof("ClassLabels")).vector
@@ -62,7 +62,7 @@ class Network:
 
 
 def _probabilities_name(network: Message) -> str | None:
-    """None unless it is a classifier."""
+    """Return None unless the network is a classifier."""
     if not hasattr(network, "labelProbabilityLayerName"):
         return None
     return str(network.labelProbabilityLayerName or next(iter(network.layers[-1].output), ""))
@@ -101,7 +101,7 @@ def _read(values: Mapping[str, Array], name: str) -> Array:
 
 
 def _run(network: Iterable[Message], values: dict[str, Array], watch: Watch) -> str | None:
-    """Gives the kind of the layer that left a loop's body early, if one did."""
+    """Run the layers. If one leaves a loop's body early, return its kind."""
     for layer in network:
         kind: str = layer.WhichOneof("layer")
         if kind in ("loopBreak", "loopContinue"):
@@ -147,7 +147,7 @@ def _compute(kind: str, params: Message, inputs: list[Array]) -> list[Array]:
 
 
 def _loop(loop: Message, inputs: list[Array], values: dict[str, Array], watch: Watch) -> None:
-    """It ends with its count or its condition, whichever comes first. An input is the count."""
+    """A loop ends with its count or its condition, whichever comes first. An input is the count."""
     count = single(inputs[0]) if inputs else loop.maxLoopIterations or np.inf
     for turn in limits.iterations():
         _run(loop.conditionNetwork.layers, values, watch)

@@ -13,23 +13,23 @@ def epsilon(params: Message) -> float:
 
 
 def given_or(given: Array | None, stored: int) -> int:
-    """A parameter that an optional input takes the place of."""
+    """Return an optional input, or else the stored parameter that it would replace."""
     return stored if given is None else ints(single(given))[0]
 
 
 def borders(amounts: Message) -> Pads:
-    """A BorderAmounts message: height, then width."""
+    """Read a BorderAmounts message, which has the height and then the width."""
     edges = [(edge.startEdgeSize, edge.endEdgeSize) for edge in amounts.borderAmounts]
     return edges or [(0, 0), (0, 0)]
 
 
 def volume(params: Message, prefix: str) -> tuple[int, ...]:
-    """The kernel, stride or dilation of a 3-D layer."""
+    """Read the kernel, stride or dilation of a 3-D layer."""
     return tuple(getattr(params, prefix + axis) for axis in ("Depth", "Height", "Width"))
 
 
 def volume_pads(params: Message) -> Pads:
-    """The custom padding of a 3-D layer."""
+    """Read the custom padding of a 3-D layer."""
     return [
         (params.customPaddingFront, params.customPaddingBack),
         (params.customPaddingTop, params.customPaddingBottom),
@@ -38,7 +38,7 @@ def volume_pads(params: Message) -> Pads:
 
 
 def choice(params: Message, field: str) -> str:
-    """The name of an enum field's value."""
+    """Return the name of an enum field's value."""
     values, number = (
         params.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number,
         getattr(params, field),

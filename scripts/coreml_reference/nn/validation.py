@@ -22,7 +22,7 @@ _RESULT_RANKS: dict[str, Callable[[Message, list[int]], int]] = {
     "scatter": lambda p, ranks: ranks[0],
 }
 # For each value, the layer that gives it. None stands for the caller.
-Givers = dict[str, Message | None]
+Producers = dict[str, Message | None]
 
 
 def check_rank(kind: str, rank: int) -> None:
@@ -45,14 +45,14 @@ class Validator:
             for name, feature in interface.inputs.items()
             if feature.multiArrayType.shape and not self._rank5
         }
-        givers = self._check(network.layers, dict.fromkeys(interface.inputs), 0)
+        producers = self._check(network.layers, dict.fromkeys(interface.inputs), 0)
         wanted = set(interface.outputs)
         if hasattr(network, "labelProbabilityLayerName"):
             wanted -= {interface.label, interface.probabilities}
             wanted |= {network.labelProbabilityLayerName} - {""}
         for name in sorted(wanted):
             rules.DEFINED_NAMES.require(
-                givers.get(name) is not None, f"no layer gives the output {name!r}"
+                producers.get(name) is not None, f"no layer gives the output {name!r}"
             )
 
     def _check_interface(self, network: Message, interface: Interface) -> None:
@@ -82,19 +82,19 @@ class Validator:
                 "it maps arrays to rank 5, and images to rank 4",
             )
 
-    def _check(self, layers: Iterable[Message], outer: Givers, loops: int) -> Givers:
-        givers = dict(outer)
+    def _check(self, layers: Iterable[Message], outer: Producers, loops: int) -> Producers:
+        producers = dict(outer)
         for layer in layers:
             kind = layer.WhichOneof("layer")
             try:
                 rules.LAYER_PARAMETERS.require(kind, "it has no type")
                 self._check_layer(kind, layer)
-                self._check_names(kind, layer, givers, loops)
-                _note_risks(kind, layer, givers, loops)
+                self._check_names(kind, layer, producers, loops)
+                _note_risks(kind, layer, producers, loops)
             except Exception as error:
                 raise_from_op(error, str(kind), layer.name)
-            givers.update(dict.fromkeys(layer.output, layer))
-        return givers
+            producers.update(dict.fromkeys(layer.output, layer))
+        return producers
 
     def _check_layer(self, kind: str, layer: Message) -> None:
         number = layer.DESCRIPTOR.fields_by_name[kind].number
@@ -141,34 +141,38 @@ class Validator:
                 expected = _RESULT_RANKS[kind](getattr(layer, kind), given)
             require(made[0] == expected, f"its result has rank {expected}, stated as {made[0]}")
 
-    def _check_names(self, kind: str, layer: Message, givers: Givers, loops: int) -> None:
-        """Adds to `givers` what a branch or a loop leaves behind."""
+    def _check_names(self, kind: str, layer: Message, producers: Producers, loops: int) -> None:
+        """Check a layer's names, and add those that a branch or a loop defines to `producers`."""
         require = rules.DEFINED_NAMES.require
         for name in layer.input:
-            require(name in givers, f"nothing gives {name!r}")
+            require(name in producers, f"nothing gives {name!r}")
         for name in layer.output:
-            require(kind == "copy" or name not in givers, f"{name!r} is defined twice")
+            require(kind == "copy" or name not in producers, f"{name!r} is defined twice")
         if kind in ("loopBreak", "loopContinue"):
             rules.LAYER_PARAMETERS.require(loops, "it is outside a loop")
         elif kind == "branch":
-            first, second = (self._check(n.layers, givers, loops) for n in subnetworks(layer))
+            first, second = (self._check(n.layers, producers, loops) for n in subnetworks(layer))
             if layer.branch.elseBranch.layers:
-                givers.update({name: first[name] or second[name] for name in first.keys() & second})
+                producers.update(
+                    {name: first[name] or second[name] for name in first.keys() & second}
+                )
         elif kind == "loop":
-            name, earlier = layer.loop.conditionVar, givers.get(layer.loop.conditionVar)
-            givers.update(self._check(layer.loop.conditionNetwork.layers, givers, loops))
-            require(not name or givers.get(name) is not earlier, f"its condition gives no {name!r}")
-            body = self._check(layer.loop.bodyNetwork.layers, givers, loops + 1)
-            givers.update({key: body[key] for key in body if key in givers or not name})
+            name, earlier = layer.loop.conditionVar, producers.get(layer.loop.conditionVar)
+            producers.update(self._check(layer.loop.conditionNetwork.layers, producers, loops))
+            require(
+                not name or producers.get(name) is not earlier, f"its condition gives no {name!r}"
+            )
+            body = self._check(layer.loop.bodyNetwork.layers, producers, loops + 1)
+            producers.update({key: body[key] for key in body if key in producers or not name})
 
 
-def _note_risks(kind: str, layer: Message, givers: Givers, loops: int) -> None:
+def _note_risks(kind: str, layer: Message, producers: Producers, loops: int) -> None:
     p = getattr(layer, kind)
     if kind == "loop":
         risks.NESTED_LOOPS.note(loops)
     elif kind == "batchnorm":
         risks.TINY_EPSILON.note(0 < p.epsilon < 1.001e-10)
-    elif kind == "slice" and (source := givers[layer.input[0]]) is not None:
+    elif kind == "slice" and (source := producers[layer.input[0]]) is not None:
         risks.SLICE_AFTER_INNER_PRODUCT.note(
             source.HasField("innerProduct") and p.axis == p.WIDTH_AXIS and p.startIndex > 0
         )

@@ -1,4 +1,4 @@
-"""Which weights each layer stores and in what shape: one table, to check them and to read them."""
+"""One table says which weights each layer stores and in what shape, to check and to read them."""
 
 from collections.abc import Callable, Iterable
 from math import prod
@@ -18,7 +18,7 @@ _ENCODINGS = ("floatValue", "float16Value", "rawValue", "int8RawValue")
 
 
 class Stored(NamedTuple):
-    """A WeightParams message."""
+    """This pairs a WeightParams message with the shape that it must have."""
 
     message: Message
     shape: tuple[int, ...]
@@ -81,7 +81,7 @@ def _rnn(p: Message) -> dict[str, Stored]:
 
 
 def _slopes(p: Message) -> dict[str, Stored]:
-    """As many as are stored."""
+    """An activation has as many slopes as it stores."""
     held = {"alpha": p.PReLU.alpha} if p.HasField("PReLU") else {}
     if p.HasField("parametricSoftplus"):
         held = {"alpha": p.parametricSoftplus.alpha, "beta": p.parametricSoftplus.beta}
@@ -89,7 +89,7 @@ def _slopes(p: Message) -> dict[str, Stored]:
 
 
 def _image(shape: Iterable[int]) -> list[int]:
-    """[1], [C], [1, H, W] or [C, H, W], to broadcast over an image."""
+    """Extend [1], [C], [1, H, W] or [C, H, W] to broadcast over an image."""
     return [*shape, 1, 1][:3]
 
 
@@ -169,7 +169,7 @@ def _is_valid(quantization: Message) -> bool:
 
 
 def weights(p: Message) -> dict[str, Array]:
-    """A layer's weights as fp32, by the names of their fields. Empty fields are left out."""
+    """Read a layer's weights as fp32, by the names of their fields. Empty fields are left out."""
     return {name: _read(stored) for name, stored in stored_in(p).items() if _count(stored.message)}
 
 

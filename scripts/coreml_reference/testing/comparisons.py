@@ -1,4 +1,4 @@
-"""Stand between tests and NumPy's comparisons, to see how closely a prediction is checked."""
+"""Wrap NumPy's comparisons, to record how closely a test checks a prediction."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -81,7 +81,7 @@ def _tolerance(arguments: dict[str, Any]) -> list[float]:
 
 
 def _holds_output(value: Any, prediction: Prediction) -> bool:
-    """Whether it is an output, a part of one, or a copy in any shape."""
+    """Tell whether a value is an output, a part of one, or a copy in any shape."""
     return isinstance(value, np.ndarray) and any(
         value is output
         or np.may_share_memory(value, output)

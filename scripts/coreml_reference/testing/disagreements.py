@@ -1,4 +1,4 @@
-"""Where Core ML and the reference differ, when both are in use."""
+"""Describe where Core ML and the reference differ, when both are in use."""
 
 from typing import Any
 
@@ -8,14 +8,14 @@ from coreml_reference import ModelRefused
 from coreml_reference.tolerances import upstream_fp16_atol
 
 
-def over_refusal(ours: Any, error: RuntimeError) -> list[str]:
+def compare_refusal(ours: Any, error: RuntimeError) -> list[str]:
     """`ours` is the reference's answer or its error, or None if it is not in use."""
     if ours is None or isinstance(ours, Exception):
         return []
     return [f"only Core ML refuses the model: {error}"]
 
 
-def over_outputs(apple: dict[str, Any], ours: Any) -> list[str]:
+def compare_outputs(apple: dict[str, Any], ours: Any) -> list[str]:
     if isinstance(ours, ModelRefused):
         return [f"only the reference refuses the model: {ours}"]
     if not isinstance(ours, dict):
@@ -27,7 +27,7 @@ def over_outputs(apple: dict[str, Any], ours: Any) -> list[str]:
 
 
 def _array(output: Any) -> Any:
-    """Also of an image, a label, or a classifier's dictionary."""
+    """Convert any output to an array, even an image, a label or a classifier's dictionary."""
     return np.asarray(
         [output[key] for key in sorted(output)] if isinstance(output, dict) else output
     )

@@ -1,4 +1,4 @@
-"""What one test did with Core ML models."""
+"""Record what one test did with Core ML models."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 
 class Prediction(NamedTuple):
-    """One call of a model's `predict`, and how to make another if that is possible."""
+    """This records one call of a model's `predict`, and how to repeat it if that is possible."""
 
     inputs: dict[str, Any]
     outputs: dict[str, Any]
@@ -44,7 +44,7 @@ class Observation:
         return "converted" if self.models else "none"
 
     def record(self) -> dict[str, Any]:
-        """Plain data, so that it crosses from an xdist worker on the test's report."""
+        """Return plain data, which can cross from an xdist worker on the test's report."""
         return {
             "evidence": self.evidence,
             "unsupported": sorted(

@@ -46,8 +46,8 @@ def compare_as_torch_tests_do(expected: Array) -> None:
     )
 
 
-def holds(check: Callable[[], object]) -> bool:
-    """Upstream may have changed in any way, so any error means no."""
+def succeeds(check: Callable[[], object]) -> bool:
+    """Tell whether a check returns true. Upstream may have changed, so an error means no."""
     with suppress(Exception, pytest.fail.Exception, pytest.skip.Exception):
         return bool(check())
     return False
@@ -60,10 +60,10 @@ def predicts() -> bool:
 def fp16_default(
     compare: Callable[[Array], None], comparisons: Comparisons
 ) -> tuple[float, ...] | None:
-    """The (atol, rtol) that a helper gives fp16, or None if it compares no prediction."""
+    """Return the (atol, rtol) that a helper gives fp16, or None if it compares no prediction."""
     tolerances = comparisons.observe().tolerances
     tolerances.clear()
-    holds(lambda: compare(_INPUT.copy()))
+    succeeds(lambda: compare(_INPUT.copy()))
     return tuple(tolerances[-1]) if tolerances else None
 
 

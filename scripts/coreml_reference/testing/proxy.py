@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from coreml_reference import Model, ModelRefused, ReferenceFault, State, UnsupportedOp
-from coreml_reference.errors import UnreadableModel, owning_faults
+from coreml_reference.errors import UnreadableModel, errors_as_faults
 from coreml_reference.files import SavedModel
 from coreml_reference.listing import listing
 from coreml_reference.testing import disagreements
@@ -18,7 +18,7 @@ NEWEST_SPECIFICATION = 10
 
 
 class Runtimes:
-    """Takes the place of the proxy *class*: calling it loads a model."""
+    """This replaces the proxy class, so calling it loads a model."""
 
     def __init__(self, apple: Any, use_reference: bool, observe: Callable[[], Observation]) -> None:
         self.apple = apple
@@ -51,7 +51,7 @@ class Runtimes:
         try:
             return LoadedModel(self.apple(path, *options), reference, self)
         except RuntimeError as error:
-            seen.disagreements += disagreements.over_refusal(reference, error)
+            seen.disagreements += disagreements.compare_refusal(reference, error)
             raise
 
     def _read(self, path: str, function_name: str, seen: Observation) -> Model | None:
@@ -104,9 +104,9 @@ class LoadedModel:
             try:
                 outputs = self._ask_apple(inputs, state and state.apple)
             except RuntimeError as error:
-                seen.disagreements += disagreements.over_refusal(ours, error)
+                seen.disagreements += disagreements.compare_refusal(ours, error)
                 raise
-            seen.disagreements += disagreements.over_outputs(outputs, ours)
+            seen.disagreements += disagreements.compare_outputs(outputs, ours)
         seen.runtime = "reference" if self.apple is None else "coreml"
         # A prediction that changes a state cannot be repeated.
         again = self._predict_again if state is None else None
@@ -115,7 +115,7 @@ class LoadedModel:
         return outputs
 
     def _ask_reference(self, seen: Observation, method: Callable[..., Any], *arguments: Any) -> Any:
-        """Its answer or its error, or None if it is not in use."""
+        """Return the reference's answer or its error, or None if it is not in use."""
         ours = self.reference
         if isinstance(ours, Model):
             ours = _attempt(seen, method, ours, *arguments)
@@ -132,7 +132,7 @@ class LoadedModel:
         return outputs
 
     def _predict_again(self, inputs: Features) -> Features | None:
-        """For inputs that the test did not choose, so only a fault is recorded."""
+        """Predict for inputs that the test did not choose, and record nothing but a fault."""
         if self.apple is not None:
             return self._ask_apple(inputs, None)
         outputs = _attempt(self.runtimes.observe(), self.reference.predict, inputs)
@@ -143,7 +143,7 @@ class LoadedModel:
 
 
 class States:
-    """Takes the place of a state's proxy. Each runtime in use has a state of its own."""
+    """This replaces a state's proxy. Each runtime in use has a state of its own."""
 
     def __init__(self, apple: Any, reference: Any, held: HeldInputs) -> None:
         self.apple = apple
@@ -171,7 +171,7 @@ def _copy(model: Path, folder: Path) -> None:
 
 def _attempt(seen: Observation, function: Callable[..., Any], *arguments: Any) -> Any:
     try:
-        with owning_faults():
+        with errors_as_faults():
             return function(*arguments)
     except (ModelRefused, UnsupportedOp, UnreadableModel) as error:
         return error

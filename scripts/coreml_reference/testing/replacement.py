@@ -1,4 +1,4 @@
-"""The report of one change that the plugin makes to upstream's code."""
+"""Report whether one change that the plugin makes to upstream's code took effect."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Seeded samples of tests: equally from every class, or so that every parameter value occurs."""
+"""Sample tests by seed: equally from every class, or so that every parameter value occurs."""
 
 import hashlib
 import re
@@ -24,12 +24,12 @@ def same_in_every_process(text: str) -> str:
 
 
 def portable_id(item: pytest.Item) -> str:
-    """A test's id without the folders, which depend on pytest's rootdir."""
+    """Return a test's id without the folders, which depend on pytest's rootdir."""
     return f"{item.path.name}::{item.nodeid.partition('::')[2]}"
 
 
 def parameter_values(item: pytest.Item) -> dict[str, str]:
-    """A text for each parameter: equal for equal values, and the same in every process."""
+    """Write each parameter as text that is equal for equal values, in every process."""
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     return {name: _text(value, _DEEPEST) for name, value in parameters.items()}
 
@@ -70,7 +70,7 @@ def _digest(data: bytes) -> str:
 
 
 def covering(items: Sequence[pytest.Item], seed: int = 0) -> list[pytest.Item]:
-    """A few of one test function's cases, in which every value of every parameter occurs.
+    """Choose a few of one test function's cases, in which every value of every parameter occurs.
 
     Each pick is a case with the most values not seen yet. They come back in the order given.
     """

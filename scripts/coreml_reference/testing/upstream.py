@@ -12,7 +12,7 @@ import pytest
 from coreml_reference.testing import probes
 from coreml_reference.testing.comparisons import Comparisons
 from coreml_reference.testing.observation import Observation
-from coreml_reference.testing.probes import MIL_UTILS, TORCH_UTILS, holds
+from coreml_reference.testing.probes import MIL_UTILS, TORCH_UTILS, succeeds
 from coreml_reference.testing.proxy import Runtimes
 from coreml_reference.testing.replacement import Replacement
 
@@ -58,12 +58,12 @@ def install(
     return [
         *_probe_comparisons(comparisons, has_torch, tight),
         *_check_selection(patch, has_torch),
-        Replacement("generated names", holds(restart_generated_names), guards_verdict=False),
+        Replacement("generated names", succeeds(restart_generated_names), guards_verdict=False),
     ]
 
 
 def restart_generated_names() -> bool:
-    """Only a finished conversion resets the count that they come from."""
+    """Reset the count that op names come from. Upstream does so only after a success."""
     counts = getattr(getattr(sys.modules.get(_BUILDER), "Builder", None), "name_count", None)
     if counts is not None:
         counts.clear()
@@ -88,28 +88,28 @@ def _probe_comparisons(comparisons: Comparisons, has_torch: bool, tight: bool) -
         trial.setattr(sys.modules[_MODEL], "_MLModelProxy", Runtimes(None, True, lambda: seen))
         trial.setattr(comparisons, "observe", lambda: seen)
         trial.setenv("PYTEST_CURRENT_TEST", "probe")
-        found = [_guard("model proxy", holds(probes.predicts) and bool(seen.predictions))]
+        found = [_guard("model proxy", succeeds(probes.predicts) and bool(seen.predictions))]
         for kind, compare in helpers.items():
             default = probes.fp16_default(compare, comparisons)
             found.append(_guard(f"comparison in {kind} tests", default is not None))
             if tight and default:
                 comparisons.tightened.add(default)
-                caught = holds(partial(probes.catches_small_error, compare))
+                caught = succeeds(partial(probes.catches_small_error, compare))
                 found.append(_guard(f"tight fp16 check in {kind} tests", caught))
     return found
 
 
 def _check_selection(patch: pytest.MonkeyPatch, has_torch: bool) -> Iterator[Replacement]:
-    """What decides which cases exist, and which are skipped."""
+    """Check the changes that decide which cases exist, and which are skipped."""
     if sys.platform != "darwin":
-        yield _guard("macOS version", holds(_runs_newest_target))
+        yield _guard("macOS version", succeeds(_runs_newest_target))
     if os.environ[_FP32] == "1" and "mlprogram" in os.getenv("PYMIL_TEST_TARGETS", "mlprogram"):
-        yield _guard("fp32 backend", holds(_has_fp32_backend))
+        yield _guard("fp32 backend", succeeds(_has_fp32_backend))
     deps = sys.modules["coremltools._deps"]
     usable = {"TORCHEXPORT": has_torch, "EXECUTORCH": has_torch and deps._HAS_EXECUTORCH}
     for name, label in (("TORCHEXPORT", "torch.export"), ("EXECUTORCH", "ExecuTorch")):
         if usable[name] and name in os.getenv("TORCH_FRONTENDS", name).split(","):
-            yield _guard(f"{label} frontend", holds(partial(_add_frontend, patch, name)))
+            yield _guard(f"{label} frontend", succeeds(partial(_add_frontend, patch, name)))
 
 
 def _runs_newest_target() -> bool:
@@ -122,7 +122,7 @@ def _has_fp32_backend() -> bool:
 
 
 def _add_frontend(patch: pytest.MonkeyPatch, name: str) -> bool:
-    """Upstream drops these on x86_64, even when TORCH_FRONTENDS asks for them."""
+    """Add a frontend that upstream drops on x86_64, even when TORCH_FRONTENDS asks for it."""
     utils = sys.modules[TORCH_UTILS]
     export = utils.TorchFrontend[name]
     if utils._HAS_TORCH_EXPORT_API and export not in utils.frontends:

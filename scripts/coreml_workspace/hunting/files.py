@@ -1,4 +1,4 @@
-"""The files in .work/hunt, and what `hunt` prints."""
+"""Write the files in .work/hunt, and print a hunt's summary."""
 
 import json
 import os
@@ -87,7 +87,7 @@ class _Shard(msgspec.Struct):
 
 
 def merge(files: list[Path]) -> Report:
-    """Each shard has its own ops, so a cause that two of them share stays two findings."""
+    """Join the shards' reports. A cause that the ops of two shards share stays two findings."""
     shards = []
     for file in files:
         try:

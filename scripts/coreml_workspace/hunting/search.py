@@ -28,7 +28,7 @@ class Scope:
 
 
 class Search:
-    """All its steps are records, so a second hunt runs only what is new or was edited."""
+    """Every step is kept in the store, so a second hunt runs only what is new or was edited."""
 
     def __init__(self, runner: Runner, tree: Tree, scope: Scope) -> None:
         self.runner, self.tree, self.scope = runner, tree, scope
@@ -37,7 +37,7 @@ class Search:
         self.unjudged: dict[str, str] = {}
 
     async def run(self) -> dict[str, Any]:
-        """The contents of findings.json."""
+        """Return the contents of findings.json."""
         catalogue = await self._list(ListOps(tuple(self.scope.names), with_cases=False))
         ops = [op for op in catalogue.aten_names if ids.in_shard(op, self.scope.shard)]
         note(f"Hunting in {count(len(ops), 'op')}. It resumes if you stop it.")
@@ -88,7 +88,7 @@ def _sample_case(case_id: str) -> SampleCase:
 
 
 def _overview(ops: list[str], judgements: dict[SampleCase, Judgement]) -> dict[str, dict[str, str]]:
-    """For each op, the worst that was seen with each capture and backend, at any target."""
+    """Find each op's worst judgement with each capture and backend, at any target."""
     seen: dict[str, dict[str, set[str]]] = {op: {} for op in ops}
     for case, judgement in judgements.items():
         kinds = seen[case.sample.op].setdefault(str(case.cell.at(None)), set())

@@ -56,7 +56,7 @@ def constexpr_affine_dequantize(
 
 
 def _blocks(shape: tuple[int, ...], counts: tuple[int, ...]) -> Index:
-    """For each element, the block that it lies in, when each axis is cut in so many."""
+    """Find the block that each element lies in, when the axes are cut into `counts` blocks."""
     require(
         len(shape) == len(counts)
         and all(m and n % m == 0 for n, m in zip(shape, counts, strict=True)),

@@ -17,13 +17,13 @@ from coreml_reference.kernels.shapes import axis_of
 from coreml_reference.mil.registry import Call, arithmetic_op, load_check, op
 
 
-def _strays(indices: Array, sizes: ArrayLike, opset: int, validate: bool) -> Array:
-    """Where an index gives an undefined result."""
-    strays = np.asarray(((indices < 0) | (indices >= np.asarray(sizes))) & (opset >= 17))
-    if strays.any():
+def _invalid_indices(indices: Array, sizes: ArrayLike, opset: int, validate: bool) -> Array:
+    """Mark the indices that give an undefined result."""
+    invalid = np.asarray(((indices < 0) | (indices >= np.asarray(sizes))) & (opset >= 17))
+    if invalid.any():
         rules.INDEX_RANGE.require(not validate, f"an index is outside size {sizes!s}")
         risks.UNDEFINED_INDEX.note()
-    return strays
+    return invalid
 
 
 def _undefined(x: Array) -> float:
@@ -33,14 +33,14 @@ def _undefined(x: Array) -> float:
 def _redirected(
     x: Array, indices: Array, axes: list[int], opset: int, validate: bool
 ) -> tuple[Array, Array]:
-    """Stray indices, pointed at an undefined element that is added to the end of each axis."""
+    """Point invalid indices at an undefined element that is added to the end of each axis."""
     sizes = np.squeeze([x.shape[axis_of(axis, x.ndim)] for axis in axes])
-    strays = _strays(indices, sizes, opset, validate)
-    if not strays.any():
+    invalid = _invalid_indices(indices, sizes, opset, validate)
+    if not invalid.any():
         return x, indices
     widths = np.zeros((x.ndim, 2), int)
     widths[axes, 1] = 1
-    return np.pad(x, widths, constant_values=_undefined(x)), np.where(strays, sizes, indices)
+    return np.pad(x, widths, constant_values=_undefined(x)), np.where(invalid, sizes, indices)
 
 
 @load_check("gather")
@@ -100,7 +100,7 @@ def _scatter(
     if validate_indices and opset >= 18 and np.any(indices < 0) and np.all(indices < sizes):
         risks.SCATTER_VALIDATION.note()
         validate_indices = False
-    if _strays(indices, sizes, opset, validate_indices).any():
+    if _invalid_indices(indices, sizes, opset, validate_indices).any():
         return np.full_like(data, _undefined(data))
     return indexing.scatter(data, _SELECTORS[name](data, indices, int(axis)), updates, mode)
 

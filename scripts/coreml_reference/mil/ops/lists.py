@@ -15,11 +15,11 @@ from coreml_reference.mil.values import DTYPES
 
 @dataclass(frozen=True)
 class _List:
-    """It passes between ops inside an array of rank 0."""
+    """A list passes between ops inside an array of rank 0."""
 
     length: int
     # None where the shape of an element is known only once one is written.
-    blank: Array | None
+    unwritten: Array | None
     written: dict[int, Array] = field(default_factory=dict)
 
 
@@ -50,7 +50,7 @@ def list_length(ls: Array) -> Array:
 def list_read(ls: Array, index: int) -> Array:
     held: _List = ls.item()
     rules.INDEX_RANGE.require(0 <= index < held.length, f"{index} is outside {held.length}")
-    element = held.written.get(int(index), held.blank)
+    element = held.written.get(int(index), held.unwritten)
     if element is None:
         raise UnsupportedOp("list_read (an unwritten element of unknown shape)")
     return element

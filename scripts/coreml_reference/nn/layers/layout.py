@@ -87,7 +87,7 @@ def _reshape(p: Message, x: Array) -> Array:
 
 @layer("permute")
 def _permute(p: Message, x: Array) -> Array:
-    """Its four axes are all but the batch."""
+    """The layer's four axes are all but the batch."""
     first, *rest = ((0, 2, 3, 4)[axis] for axis in axes_of(p.axis, 4))
     return x.transpose(first, 1, *rest)
 

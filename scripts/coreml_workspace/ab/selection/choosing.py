@@ -158,5 +158,5 @@ def _should_have_cases(target: str) -> bool:
     return target.rpartition("::")[2].startswith("test") and "::" in target
 
 
-def _listed(case: coreml_conformance.Case) -> ListedCase:
+def _listed(case: coreml_conformance.CaseId) -> ListedCase:
     return ListedCase(generated_ids.id_of(case), generated_ids.cell_of(case))

@@ -77,7 +77,7 @@ def listing(query: ListOps | ListHunt | ListGenerated) -> Listing:
         return Listing(errors=[str(error)])
 
 
-def _cases(query: ListHunt | ListGenerated) -> Iterable[coreml_conformance.Case]:
+def _cases(query: ListHunt | ListGenerated) -> Iterable[coreml_conformance.CaseId]:
     from coreml_conformance.hunting import depths
     from coreml_conformance.samples import listing, neighbours
 
@@ -93,5 +93,5 @@ def _cases(query: ListHunt | ListGenerated) -> Iterable[coreml_conformance.Case]
     return itertools.islice(pairs, query.first)
 
 
-def _listed(cases: Iterable[coreml_conformance.Case]) -> list[ListedCase]:
+def _listed(cases: Iterable[coreml_conformance.CaseId]) -> list[ListedCase]:
     return [ListedCase(generated_ids.id_of(case), generated_ids.cell_of(case)) for case in cases]

@@ -1,4 +1,4 @@
-"""Seeded orders in which every prefix is varied, so that a budget can take the first N."""
+"""Order items by seed so that every prefix is varied, and a budget can take the first N."""
 
 import heapq
 import random
@@ -15,8 +15,8 @@ def shuffled(items: Iterable[T], *seed: object) -> list[T]:
     return order
 
 
-class Spread:
-    """Prefers what has the features that were seen least."""
+class NoveltyOrder:
+    """This prefers the items whose features have been seen least."""
 
     def __init__(self) -> None:
         self.seen: Counter[Hashable] = Counter()
@@ -29,7 +29,7 @@ class Spread:
         self.seen.update(features)
 
     def order(self, features: Mapping[T, Collection[Hashable]]) -> Iterator[T]:
-        """Every key, the most novel first, given what is noted meanwhile. Ties keep their order."""
+        """Yield the keys, the most novel first as `note` updates them. Ties keep their order."""
         heap = [(-self.novelty(of), i, key) for i, (key, of) in enumerate(features.items())]
         heapq.heapify(heap)
         while heap:
@@ -41,8 +41,8 @@ class Spread:
                 heapq.heappush(heap, (current, position, key))
 
 
-def in_turns(sources: Iterable[Iterable[T]]) -> Iterator[T]:
-    """One from each source in turn, until all are spent."""
+def round_robin(sources: Iterable[Iterable[T]]) -> Iterator[T]:
+    """Yield one item from each source in turn, until all are exhausted."""
     waiting = deque(map(iter, sources))
     while waiting:
         source = waiting.popleft()

@@ -50,7 +50,7 @@ if frontend == TorchFrontend.TORCHSCRIPT:
 
 
 def script(snippet: Snippet, cell: Cell, tolerance: Tolerance, judgement: Judgement) -> str:
-    """It exits with 1 while the fault lasts, and is also a file for `test --model`."""
+    """Write a script that exits with 1 while the fault lasts. `test --model` also takes it."""
     runs = [f"({', '.join(run)}{',' * (len(run) == 1)})" for run in snippet.input_sources()]
     is_default = tolerance == SINGLE_OP[cell.precision]
     return _SCRIPT.format(
@@ -66,7 +66,7 @@ def script(snippet: Snippet, cell: Cell, tolerance: Tolerance, judgement: Judgem
 
 
 def upstream_test(snippet: Snippet, case: SampleCase, judgement: Judgement) -> str:
-    """It uses only names that test_torch_ops.py imports."""
+    """Write a test class that uses only names which test_torch_ops.py imports."""
     words = re.findall(r"[a-zA-Z0-9]+", case.sample.op.removeprefix("nn.functional."))
     runs = [f"[{', '.join(run)}]" for run in snippet.input_sources()]
     options = ["input_as_shape=False", "frontend=frontend", "backend=backend"]
@@ -75,7 +75,7 @@ def upstream_test(snippet: Snippet, case: SampleCase, judgement: Judgement) -> s
         options.append(f"minimum_deployment_target=ct.target.{case.cell.target}")
     is_saved = case.cell.capture == "saved"
     lines = [snippet.class_source()]
-    if snippet.regrown:
+    if snippet.resized_inputs:
         names = map(snippet.name_of, snippet.inputs)
         inputs = dict(zip(names, inputs_of(snippet.runs()), strict=True))
         lines.append(f"input_types = {_list([_input_type(*each) for each in inputs.items()])}")
@@ -90,10 +90,14 @@ def upstream_test(snippet: Snippet, case: SampleCase, judgement: Judgement) -> s
     compare = "self.run_compare_torch" + _list(["input_data", model, *options], "()")
     if judgement.aspect == "dtype":
         compare = f"mlmodel = {compare}[1]\n{_dtype_check(snippet)}"
-    lines.append(f"runs = {_list(runs)}" if snippet.regrown else f"input_data = {runs[0]}")
+    lines.append(f"runs = {_list(runs)}" if snippet.resized_inputs else f"input_data = {runs[0]}")
     if is_saved:
-        lines.append(_SAVE_AND_LOAD.format(example="runs[0]" if snippet.regrown else "input_data"))
-    lines += ["for input_data in runs:", _indented(compare)] if snippet.regrown else [compare]
+        lines.append(
+            _SAVE_AND_LOAD.format(example="runs[0]" if snippet.resized_inputs else "input_data")
+        )
+    lines += (
+        ["for input_data in runs:", _indented(compare)] if snippet.resized_inputs else [compare]
+    )
     return _TEST.format(
         title="".join(word[0].upper() + word[1:] for word in words),
         name="_".join(words).lower(),
@@ -103,7 +107,7 @@ def upstream_test(snippet: Snippet, case: SampleCase, judgement: Judgement) -> s
 
 
 def _dtype_check(snippet: Snippet) -> str:
-    """Upstream's comparison ignores dtypes."""
+    """Write asserts on the outputs' dtypes, which upstream's comparison ignores."""
     lines = ['outputs = mlmodel._mil_program.functions["main"].outputs']
     for i, result in enumerate(snippet.results):
         if result.dtype != torch.bool:
