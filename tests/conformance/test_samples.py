@@ -88,7 +88,9 @@ def test_positions_are_asked_of_distinct_values_only():
             assert case.dtype == "bool" or x.unique().numel() == x.numel()
 
 
-@pytest.mark.parametrize("sample", ["abs:9999", "no_such_op:0", "abs:0:no-such", "randn_like:1"])
+@pytest.mark.parametrize(
+    "sample", ["abs:9999", "topk:3:flip-sorted", "no_such_op:0", "abs:0:no-such", "randn_like:1"]
+)
 def test_an_id_without_a_model_is_invalid(sample):
     assert run(f"{sample}/float/fixed/trace-fp32").kind == Kind.INVALID
 

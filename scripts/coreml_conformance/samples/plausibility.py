@@ -31,6 +31,8 @@ def check_call(call: Call) -> None:
             raise InvalidSample("an epsilon or a momentum is negative")
     if "dropout" in call.function and call.kwargs.get("training", call.kwargs.get("train", True)):
         raise InvalidSample("dropout is for training")
+    if call.function == "torch.topk" and not call.kwargs.get("sorted", True):
+        raise InvalidSample("the order of the results is undefined")
     if needs_sorted_data(call):
         data, order = call.operands[0].value, call.kwargs.get("sorter")
         if order is not None and order.value.shape == data.shape:
