@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from coreml_workspace.ab.code import outline
-from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.ab.selection.names import TORCH_OPS
 from coreml_workspace.ab.selection.survey import MIL, OP_TESTS, PASS_TESTS
 from coreml_workspace.git.run import paths
@@ -104,7 +104,7 @@ def _test(bench: Workbench, patch: str, *words: str) -> Any:
 
 def _regresses(results: Any, tests: list[str]) -> bool:
     red = (case["id"] for case in results["tests"] if case["verdict"] in ("regressed", "lost"))
-    return any(not set(tests).isdisjoint(ids.enclosing(case_id)) for case_id in red)
+    return any(not set(tests).isdisjoint(NodeId(case_id).enclosing) for case_id in red)
 
 
 def _python_files(bench: Workbench, folder: str) -> list[str]:

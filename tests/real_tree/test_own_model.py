@@ -28,3 +28,9 @@ def test_a_file_without_inputs_is_no_verdict(tmp_path):
     output = tool("test", "--model", file, status=2)
     assert "set `inputs`" in output
     assert "Traceback" not in output
+
+
+def test_a_file_that_loops_as_it_loads_is_stopped_by_the_timeout(tmp_path):
+    file = tmp_path / "loop.py"
+    file.write_text("while True:\n    pass\n")
+    assert "loop.py did not load in 5 s" in tool("test", "--model", file, "--timeout=5", status=2)

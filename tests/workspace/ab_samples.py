@@ -3,29 +3,38 @@
 from dataclasses import replace
 
 from coreml_workspace.ab.results import conclusion, verdicts
-from coreml_workspace.ab.results.cases import CELLS, Attempt, Evidence, Outcome, Trial
+from coreml_workspace.ab.results.cases import (
+    MATRIX,
+    CaseRun,
+    Evidence,
+    ListedCase,
+    Outcome,
+    RunResult,
+)
 from coreml_workspace.ab.results.document import (
     Environment,
+    Pin,
     Results,
     SelectionFacts,
     TreeFacts,
-    Upstream,
 )
+from coreml_workspace.ab.results.ids import NodeId
 
-PASSED = Attempt(Outcome.PASSED, Evidence.REFERENCE)
-FAILED = Attempt(Outcome.FAILED, Evidence.REFERENCE, message="AssertionError: off by 1")
-SKIPPED = Attempt(Outcome.SKIPPED, Evidence.NONE, message="not today")
-LACKS_OP = Attempt(Outcome.PASSED, Evidence.CONVERTED, unsupported=("lstm",))
+PASSED = RunResult(Outcome.PASSED, Evidence.REFERENCE)
+FAILED = RunResult(Outcome.FAILED, Evidence.REFERENCE, message="AssertionError: off by 1")
+SKIPPED = RunResult(Outcome.SKIPPED, Evidence.NONE, message="not today")
+LACKS_OP = RunResult(Outcome.PASSED, Evidence.CONVERTED, unsupported=("lstm",))
 
 
-def case(name, main=PASSED, patched=PASSED, cell=CELLS[0], own=False):
-    case_id = f"coremltools/test/test_ops.py::TestOp::{name}"
-    trials = [side if isinstance(side, Trial) else Trial((side,)) for side in (main, patched)]
-    return verdicts.judge(case_id, cell, *trials, {case_id: ["fix"]} if own else {})
+def case(name, main=PASSED, patched=PASSED, cell=MATRIX[0], own=False):
+    case_id = NodeId(name if "::" in name else f"coremltools/test/test_ops.py::TestOp::{name}")
+    listed = ListedCase(case_id, cell.convert_to, cell.precision, cell.frontend)
+    runs = [side if isinstance(side, CaseRun) else CaseRun((side,)) for side in (main, patched)]
+    return verdicts.judge(listed, *runs, {case_id: ["fix"]} if own else {})
 
 
 def full_matrix():
-    return [case(f"test_all[{number}]", cell=cell) for number, cell in enumerate(CELLS)]
+    return [case(f"test_all[{number}]", cell=cell) for number, cell in enumerate(MATRIX)]
 
 
 def conclude(cases, changed_code=(), **selection):
@@ -33,8 +42,8 @@ def conclude(cases, changed_code=(), **selection):
     facts = SelectionFacts(["t"], "", None, whole_tests=True, size=len(cases), whole_matrix=True)
     return conclusion.conclude(
         Results(
-            Upstream("sdist", "wheel", "wheel-1", "9.0", "c" * 40, "cp311"),
-            Environment("3.11.7", "linux", {"torch": "2.13.0"}, {}, "tool", "sweeps"),
+            pin=Pin("sdist", "wheel", "wheel-1", "9.0", "c" * 40, "cp311"),
+            environment=Environment("3.11.7", "linux", {"torch": "2.13.0"}, {}, "tool", "sweeps"),
             started="2026-01-01T00:00:00+00:00",
             seconds=1.0,
             runtime="auto",

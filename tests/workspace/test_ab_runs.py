@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from ab_sandbox import FILES, commit_fix, results, verdicts, with_test
+from coreml_workspace.ab.execution import pool
 from fake_upstream import OPS, TESTS, function
 from sandbox import write
 
@@ -51,6 +52,12 @@ def test_a_crash_and_a_hang_are_outcomes(ws, jobs):
     ws.run("test", "--timeout", "2", "-j", jobs, status=1)
     outcomes = [case["patched"]["outcome"] for case in results(ws)["tests"]]
     assert outcomes == ["crashed", "passed", "timeout", "passed", "passed"]
+
+
+def test_a_loop_at_import_ends_the_run(ws, monkeypatch):
+    monkeypatch.setattr(pool, "STARTUP_SECONDS", 0)
+    ws.edit({OPS: "import time\n\ntime.sleep(600)\n"})
+    assert "did not get past its imports in 3 s" in ws.run("test", "pad", "--timeout=3", status=2)
 
 
 def test_workers_that_cannot_start_leave_no_traceback(ws):

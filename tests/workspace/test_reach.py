@@ -9,7 +9,7 @@ import pytest
 from ab_sandbox import FILES, as_patch_file, commit_fix, results, verdicts, with_test
 from coreml_workspace.ab.code import outline
 from coreml_workspace.ab.selection import budget
-from coreml_workspace.ab.selection.generated import Generator
+from coreml_workspace.ab.selection.generated import GeneratedCases
 from coreml_workspace.ab.selection.survey import Survey
 from coreml_workspace.ab.worker.messages import Listing
 from fake_upstream import NATIVE_SOURCES, TESTS
@@ -113,7 +113,7 @@ def test_tests_that_import_what_the_change_adds_still_get_a_verdict(ws, result, 
 
 @pytest.mark.parametrize("aliases, status", [('["sub"]', 2), ('["sub", "rsub", "isub"]', 0)])
 def test_an_op_that_loses_its_translation_is_unproven(make_sandbox, monkeypatch, aliases, status):
-    monkeypatch.setattr(Generator, "add", AsyncMock())  # the fake upstream converts no sample
+    monkeypatch.setattr(GeneratedCases, "add", AsyncMock())  # the fake upstream converts no sample
     folder = "coremltools/converters/mil/frontend/torch"
     source = """\
 def register_torch_op(torch_alias):
@@ -190,7 +190,7 @@ def test_named_tests_get_their_own_verdict_and_a_line_on_the_rest(ws):
 
 
 def test_past_the_budget_every_value_is_covered_and_the_rest_is_counted(ws, monkeypatch, tmp_path):
-    monkeypatch.setattr(budget, "FOR_A_PIECE", 7)
+    monkeypatch.setattr(budget, "FOR_A_SYMBOL", 7)
     monkeypatch.setattr(budget, "LEAST", 1)
     listed = review(ws, "x + axis", "axis + x", "--list")
     assert "7  tests that reach cumsum: TestCumSum::test_cumsum (13 more left out)" in listed
@@ -282,4 +282,4 @@ def test_a_survey_is_the_same_whether_new_resumed_or_stored(stored):
     )
     survey = Survey(runner, Mock())
     asyncio.run(survey.add(["test_it.py"]))
-    assert list(survey.records) == ["a", "b", "c"]
+    assert list(survey.runs) == ["a", "b", "c"]

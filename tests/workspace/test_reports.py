@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from ab_samples import FAILED, LACKS_OP, PASSED, case, conclude, full_matrix
-from coreml_workspace.ab.results.cases import Trial
+from coreml_workspace.ab.results.cases import CaseRun
 from coreml_workspace.ab.results.document import ChangedCode, EditedTest
 from coreml_workspace.report import failures, html, markdown, markup, summary, terminal
 
@@ -37,15 +37,15 @@ def test_terminal_has_the_matrix_the_evidence_and_the_verdict(red):
 
 def test_generated_failures_are_grouped_by_cause_and_named_by_their_ops():
     def broken(op, message):
-        failing = case("any", PASSED, replace(FAILED, message=message))
-        return replace(failing, id=f"conformance::neighbours[nn.functional.pad@a:1+{op}:0/bool/c]")
+        case_id = f"conformance::neighbours[nn.functional.pad@a:1+{op}:0/bool/trace-nn]"
+        return case(case_id, PASSED, replace(FAILED, message=message))
 
     cases = [
         broken("exp", 'raises: Op "7" (op_type: exp) expects fp32 but got tensor[1,bool]'),
         broken("sin", 'raises: Op "sin_0" (op_type: sin) expects fp32 but got tensor[2,3,bool]'),
         broken("amax", "wrong: 1 of 2 values differ"),
     ]
-    assert [failure.title for failure in failures.to_mend(conclude(cases))] == [
+    assert [failure.title for failure in failures.grouped(conclude(cases))] == [
         "regressed: F.pad into exp, F.pad into sin, 2 cases",
         "regressed: F.pad into amax, 1 case",
     ]
@@ -54,7 +54,7 @@ def test_generated_failures_are_grouped_by_cause_and_named_by_their_ops():
 @pytest.mark.parametrize("parameters", [NASTY, "('mlprogram', 'fp16')", "'`id`'", "'a\\'"])
 def test_a_shell_reads_the_rerun_command_back(parameters):
     broken = case(f"test_bad[{parameters}]", PASSED, FAILED)
-    (failure,) = failures.to_mend(replace(conclude([broken]), rerun="printf %s"))
+    (failure,) = failures.grouped(replace(conclude([broken]), rerun="printf %s"))
     assert subprocess.check_output(["sh", "-c", failure.rerun], text=True) == broken.id
 
 
@@ -121,6 +121,8 @@ def test_a_browser_shows_the_bad_case_first_among_fifty_thousand(red, tmp_path):
 
 
 def test_a_model_that_nothing_could_run_was_not_right_before():
-    after = Trial((PASSED,), models=("new",))
-    cases = [case("test_it", Trial((main,), models=("old",)), after) for main in (PASSED, LACKS_OP)]
+    after = CaseRun((PASSED,), models=("new",))
+    cases = [
+        case("test_it", CaseRun((main,), models=("old",)), after) for main in (PASSED, LACKS_OP)
+    ]
     assert summary.changed_models(cases) == cases[:1]

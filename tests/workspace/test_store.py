@@ -1,5 +1,6 @@
 """What the store reuses, and each way in which a record can go stale."""
 
+import contextlib
 import os
 import sqlite3
 
@@ -7,6 +8,7 @@ import pytest
 
 from ab_sandbox import FILES, cached, commit_fix, results, verdicts, with_test
 from coreml_workspace.ab.execution import conditions, runner, store
+from coreml_workspace.ab.execution.cache import RunCache
 from coreml_workspace.ab.execution.store import Store
 from fake_upstream import OPS, TESTS
 from sandbox import write
@@ -54,6 +56,54 @@ def test_only_the_cases_that_execute_an_edit_run_again(ws, ran):
     ws.edit(ws.with_result("pad", "x + x"))
     assert ran(ws) == {"test_zero", "test_doubles"}
     assert cached(ws) == ["base"]
+
+
+def test_a_run_after_no_edit_or_a_comment_reads_no_case_and_equals_a_fresh_one(ws, monkeypatch):
+    def findings():
+        return [results(ws)[key] for key in ("counts", "selection", "changed_code", "unproven")]
+
+    source = (ws.patched / OPS).read_text() + "TABLE = {}\n\n\ndef _unused():\n    return TABLE\n"
+    ws.edit({OPS: source})
+    ws.run("test", status=2)
+    with monkeypatch.context() as patch:
+        patch.delattr(RunCache, "run")
+        ws.run("test", status=2)
+        ws.edit({OPS: "# A comment\n" + source.replace("    return", "    # Another\n    return")})
+        ws.run("test", status=2)
+    reused = findings()
+    ws.run("test", "--no-cache", status=2)
+    assert reused == findings()
+
+
+def test_a_rerun_that_contradicts_the_store_reaches_the_next_whole_run(ws, tmp_path):
+    ws.edit(ws.with_result("pool", f"x + __import__('os').path.exists({str(tmp_path / 'x')!r})"))
+    ws.run("test")
+    (tmp_path / "x").touch()
+    ws.run("test", "--no-cache", "TestPad::test_pool[x=1]", status=1)
+    ws.run("test", status=1)
+
+
+def test_a_failure_that_the_machine_may_have_caused_is_not_reused(ws, ran, tmp_path):
+    ws.edit(ws.with_result("pad", f"open({str(tmp_path / 'x')!r}).close() or 2 * x"))
+    ws.run("test", status=1)
+    (tmp_path / "x").touch()
+    assert ran(ws) == {"test_zero", "test_doubles"}
+
+
+def test_moving_a_statement_that_runs_at_import_is_a_change(ws):
+    source, first, second = ws.with_result("pad", "FACTOR * x")[OPS], "FACTOR = N\n", "N = 3\n"
+    ws.edit({OPS: f"N = 2\n{first}{second}{source}"})
+    ws.run("test")
+    ws.edit({OPS: f"N = 2\n{second}{first}{source}"})
+    ws.run("test", status=1)
+
+
+def test_a_comment_in_the_tool_drops_no_result(tmp_path):
+    def code_id(text):
+        write(tmp_path, {"tool/worker.py": text})
+        return conditions.code_id(Store(tmp_path / "store", reuse=False), [tmp_path / "tool"])
+
+    assert code_id("x = 1\n") == code_id("# Why.\nx = (1)\n") != code_id("x = 2\n")
 
 
 def test_a_new_fixture_reruns_old_tests_unless_it_is_in_a_new_class(ws, ran):
@@ -345,7 +395,8 @@ def test_other_conditions_run_everything_again(ws, ran, monkeypatch):
     assert reruns()
     ws.edit({"coremltools/libnative.so": "another build"})
     assert reruns()
-    monkeypatch.setattr(conditions, "recorder_id", lambda: "another release")
+    monkeypatch.setattr(conditions, "code_id", lambda *_: "another release")
+    monkeypatch.setattr(conditions, "tool_id", lambda: "another release")
     assert reruns()
 
 
@@ -366,10 +417,35 @@ def test_a_damaged_store_is_rebuilt(ws):
     for compiled in (ws.workspace.cache / "bytecode").iterdir():
         compiled.write_bytes(compiled.read_bytes()[:-3] + b"bad")
     file.write_bytes(file.read_bytes()[:5000])
-    ws.run("test")
+    assert "records.sqlite is damaged" in ws.run("test")
     assert (cached(ws), verdicts(ws)) == ([], before)
     ws.run("test")
     assert cached(ws) == ["base", "patched"]
+
+
+def test_a_locked_store_gets_one_line_and_is_kept(ws, monkeypatch):
+    monkeypatch.setattr(store, "LOCK_WAIT_SECONDS", 0.1)
+    with contextlib.closing(sqlite3.connect(ws.workspace.cache / "records.sqlite")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        assert "database is locked" in ws.refused("test")
+        assert "database is locked" in ws.refused("test", "--each")
+    ws.run("test")
+    assert cached(ws) == ["base", "patched"]
+
+
+def test_a_store_that_cannot_be_opened_gets_one_line(ws):
+    (file := ws.workspace.cache / "records.sqlite").unlink()
+    file.mkdir()
+    assert "unable to open database file" in ws.refused("test")
+
+
+def test_a_full_store_is_kept(tmp_path):
+    kept = Store(tmp_path / "store")
+    kept.put("key", "tree", "value")
+    kept._connect().execute("PRAGMA max_page_count = 1")
+    with pytest.raises(OSError, match="disk is full"):
+        kept.put("other", "tree", os.urandom(100_000))
+    assert Store(tmp_path / "store").get("key", "tree") == "value"
 
 
 def test_a_damaged_value_is_a_miss(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from ab_samples import FAILED, PASSED, case, conclude, full_matrix
 from ab_sandbox import FILES, commit_fix, results, verdicts
 from coreml_workspace.ab.results import codec
-from coreml_workspace.ab.results.cases import Size, Trial
+from coreml_workspace.ab.results.cases import CaseRun, Size
 from coreml_workspace.ab.results.document import ChangedCode
 from coreml_workspace.errors import WorkspaceError
 from sandbox import SCRIPTS, Sandbox
@@ -75,7 +75,7 @@ def is_within(old, new):
 @pytest.fixture
 def shard():
     before, after = (
-        Trial((a,), (text,), (Size(1, 2),)) for a, text in ((FAILED, "a"), (PASSED, "b"))
+        CaseRun((a,), (text,), (Size(1, 2),)) for a, text in ((FAILED, "a"), (PASSED, "b"))
     )
     changed = [ChangedCode("ops.py", "pad", [[3]], [3], 1, 1)]
     cases = [*full_matrix(), case("test_fix", before, after)]
@@ -84,6 +84,12 @@ def shard():
 
 def test_results_come_back_as_they_were_written(shard):
     assert codec.decode(codec.encode(shard), "f") == shard
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_results_open_as_an_editor_or_a_shell_on_windows_saves_them(shard, encoding):
+    text = json.dumps(json.loads(codec.encode(shard)), indent=2).replace("\n", "\r\n")
+    assert codec.decode(text.encode(encoding), "f") == shard
 
 
 def paths_in(value, path=()):
@@ -120,7 +126,8 @@ def test_any_damage_opens_or_gets_one_line(shard, damage):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda text: text[:-40], "truncated"),
+        (lambda text: text.replace(b"a note", b"caf\xe9"), "can't decode"),
+        (lambda text: text[:-40], "not a whole results.json"),
         (lambda text: text.replace(b'"base"', b'"bass"'), "missing required field `base`"),
         (lambda text: text.replace(b'"format":1', b'"format":2'), "upgrade this one"),
     ],

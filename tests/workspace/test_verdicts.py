@@ -7,17 +7,25 @@ from ab_samples import FAILED, LACKS_OP, PASSED, SKIPPED, case, conclude, full_m
 from coreml_reference import UnsupportedOp
 from coreml_reference.kernels import reductions
 from coreml_workspace.ab.results import shards
-from coreml_workspace.ab.results.cases import ABSENT, CELLS, Attempt, Evidence, Outcome, Size, Trial
+from coreml_workspace.ab.results.cases import (
+    ABSENT,
+    MATRIX,
+    CaseRun,
+    Evidence,
+    Outcome,
+    RunResult,
+    Size,
+)
 from coreml_workspace.ab.results.document import ChangedCode, Status, TreeFacts
 from coreml_workspace.ab.results.verdicts import needs_confirming, verdict
 
 XFAILED = replace(SKIPPED, outcome=Outcome.XFAILED)
-CRASHED = Attempt(Outcome.CRASHED, Evidence.NONE)
+CRASHED = RunResult(Outcome.CRASHED, Evidence.NONE)
 RAISED = replace(FAILED, evidence=Evidence.NONE)
 WRONG = replace(FAILED, judgement="wrong")
-TIMEOUT = Attempt(Outcome.TIMEOUT, Evidence.NONE)
-NO_MODEL = Attempt(Outcome.PASSED, Evidence.NONE)
-REFUSED = Attempt(Outcome.PASSED, Evidence.CONVERTED, refusal="pad-axes")
+TIMEOUT = RunResult(Outcome.TIMEOUT, Evidence.NONE)
+NO_MODEL = RunResult(Outcome.PASSED, Evidence.NONE)
+REFUSED = RunResult(Outcome.PASSED, Evidence.CONVERTED, refusal="pad-axes")
 NEEDS = replace(RAISED, needs="torchvision")
 FAULT = replace(FAILED, fault="out of memory")
 
@@ -61,16 +69,20 @@ FAULT = replace(FAILED, fault="out of memory")
     ],
 )
 def test_verdict(main, patched, expected):
-    assert verdict(Trial(tuple(main)), Trial(tuple(patched))) == expected
+    assert verdict(CaseRun(tuple(main)), CaseRun(tuple(patched))) == expected
 
 
 def test_only_a_conversion_error_needs_no_second_run():
-    passes, fails, raises = Trial((PASSED,)), Trial((FAILED,)), Trial((RAISED,), cannot_flake=True)
+    passes, fails, raises = (
+        CaseRun((PASSED,)),
+        CaseRun((FAILED,)),
+        CaseRun((RAISED,), cannot_flake=True),
+    )
     assert needs_confirming(fails, passes) and needs_confirming(passes, fails)
     assert not needs_confirming(raises, passes) and not needs_confirming(passes, raises)
     assert not needs_confirming(passes, passes)
-    wrong = Trial((WRONG,), cannot_flake=True)
-    assert needs_confirming(Trial((TIMEOUT,)), wrong) and not needs_confirming(raises, wrong)
+    wrong = CaseRun((WRONG,), cannot_flake=True)
+    assert needs_confirming(CaseRun((TIMEOUT,)), wrong) and not needs_confirming(raises, wrong)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +125,7 @@ def test_each_run_of_changed_lines_must_be_entered():
 
 @pytest.mark.parametrize("filler", [SKIPPED, NO_MODEL])
 def test_a_cell_without_a_real_case_is_invalid(filler):
-    cases = [case("test_a", filler, filler, CELLS[0]), *full_matrix()[1:]]
+    cases = [case("test_a", filler, filler, MATRIX[0]), *full_matrix()[1:]]
     assert "mlprogram fp16 torchscript" in conclude(cases).invalid[0]
     assert not conclude(cases, whole_matrix=False).invalid
 
@@ -126,8 +138,8 @@ def test_a_run_in_which_nothing_passes_is_never_green(cases):
 
 
 def test_models_are_compared_and_diffed_and_growth_is_flagged():
-    before = Trial((PASSED,), ("input\npad\noutput",), (Size(1, 900),))
-    after = Trial((PASSED,), ("input\nconcat\noutput",), (Size(1, 910),))
+    before = CaseRun((PASSED,), ("input\npad\noutput",), (Size(1, 900),))
+    after = CaseRun((PASSED,), ("input\nconcat\noutput",), (Size(1, 910),))
     assert case("test_a", before, before).model == "same"
     assert case("test_a", FAILED, after).model is None
     differs = case("test_a", before, after)
@@ -184,5 +196,5 @@ def test_a_tie_in_generated_data_is_no_fix_and_no_gap(case_id, main, status):
     with pytest.raises(UnsupportedOp) as tie:
         reductions.arg_extreme(np.zeros(2), 0, largest=True, keepdims=False)
     patched = replace(LACKS_OP, unsupported=tuple(tie.value.ops))
-    results = conclude([*full_matrix(), replace(case("test_it", main, patched), id=case_id)])
+    results = conclude([*full_matrix(), case(case_id, main, patched)])
     assert (results.status, results.counts["fixed"]) == (status, 0)

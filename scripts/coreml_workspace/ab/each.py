@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from coreml_workspace.ab import comparison, subjects
 from coreml_workspace.ab.execution.options import Options
-from coreml_workspace.ab.execution.runner import Runner, together, with_runner
+from coreml_workspace.ab.execution.runner import Runner, gather, with_runner
 from coreml_workspace.ab.results.document import (
+    Findings,
     PatchRow,
     Results,
     SelectionFacts,
@@ -16,7 +17,7 @@ from coreml_workspace.ab.results.document import (
     TreeFacts,
 )
 from coreml_workspace.ab.selection import changed_tests
-from coreml_workspace.ab.selection.subject import Wishes
+from coreml_workspace.ab.selection.subject import Criteria
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git.run import tree_of
 from coreml_workspace.output import note
@@ -37,15 +38,15 @@ def require_committed(built: Stack, slugs: Sequence[str]) -> None:
 
 
 async def alone(
-    built: Stack, runner: Runner, slug: str, wishes: Wishes, *, own_tests_only: bool = False
+    runner: Runner, slug: str, criteria: Criteria, *, own_tests_only: bool = False
 ) -> Results:
-    subject = subjects.alone(built, slug)
+    subject = subjects.alone(runner.built, slug)
     tests = changed_tests.between(runner.sources, subject.base, subject.patched.id).to_run
     if not tests:
         raise WorkspaceError("it has no test: add one that fails without it")
     if own_tests_only:
-        wishes = replace(wishes, names=sorted(tests))
-    results = await comparison.compare(built, runner, subject, wishes)
+        criteria = replace(criteria, names=sorted(tests))
+    results = await comparison.compare(runner, subject, criteria)
     changed = runner.sources.changed_files(subject.base, subject.patched.id)
     source = any(path.startswith("coremltools/") and not is_test_path(path) for path in changed)
     fails_without = any(
@@ -56,22 +57,21 @@ async def alone(
     return results
 
 
-async def check(built: Stack, runner: Runner, slugs: Sequence[str], wishes: Wishes) -> Results:
+async def check(runner: Runner, slugs: Sequence[str], criteria: Criteria) -> Results:
     start = time.monotonic()
-    blank = comparison.blank(built, runner, SelectionFacts(list(slugs), "", None, whole_tests=True))
-    found = await _try_all(built, runner, slugs, wishes, blank)
-    trees = {"patched": TreeFacts(built.working_tree)}
-    return joined(replace(blank, seconds=round(time.monotonic() - start, 1), trees=trees), found)
+    findings = joined(await _try_all(runner, slugs, criteria), slugs)
+    trees = {"patched": TreeFacts(runner.built.working_tree)}
+    return comparison.results_of(runner, findings, trees, start)
 
 
-def joined(frame: Results, found: dict[str, Results]) -> Results:
-    """Each patch's results, by slug, in the circumstances of `frame`."""
+def joined(found: Mapping[str, Findings], named: Sequence[str]) -> Findings:
+    """Join each patch's findings, which are keyed by its slug."""
 
     def labelled(part: str) -> list[str]:
         return [f"{slug}: {line}" for slug, one in found.items() for line in getattr(one, part)]
 
-    return replace(
-        frame,
+    return Findings(
+        selection=SelectionFacts(list(named), "", None, whole_tests=True),
         tests=[replace(case, patches=[slug]) for slug, one in found.items() for case in one.tests],
         invalid=labelled("invalid"),
         problems=labelled("problems"),
@@ -90,12 +90,9 @@ def joined(frame: Results, found: dict[str, Results]) -> Results:
 
 def passes_without(built: Stack) -> list[str]:
     """The patches that change source, although all their tests pass without them."""
-
-    async def work(runner: Runner) -> dict[str, Results]:
-        blank = comparison.blank(built, runner, SelectionFacts([], "", None, whole_tests=True))
-        return await _try_all(built, runner, [], Wishes(), blank, own_tests_only=True)
-
-    found = with_runner(built, Options(), work)
+    found = with_runner(
+        built, Options(), lambda runner: _try_all(runner, [], Criteria(), own_tests_only=True)
+    )
     for slug, results in found.items():
         if not results.tests:
             note(f"{slug} could not be tried: {[*results.invalid, *results.problems][0]}")
@@ -103,27 +100,23 @@ def passes_without(built: Stack) -> list[str]:
 
 
 async def _try_all(
-    built: Stack,
-    runner: Runner,
-    slugs: Sequence[str],
-    wishes: Wishes,
-    blank: Results,
-    *,
-    own_tests_only: bool = False,
-) -> dict[str, Results]:
+    runner: Runner, slugs: Sequence[str], criteria: Criteria, *, own_tests_only: bool = False
+) -> dict[str, Findings]:
     # Enough at once to keep the cores busy, and few enough that their workers stay warm.
     turns = asyncio.Semaphore(runner.options.cores // 2 + 1)
 
-    async def one(slug: str) -> Results:
+    async def one(slug: str) -> Findings:
+        found: Findings
         async with turns:
             note(f"trying {slug}")
             try:
-                found = await alone(built, runner, slug, wishes, own_tests_only=own_tests_only)
+                found = await alone(runner, slug, criteria, own_tests_only=own_tests_only)
             except WorkspaceError as error:
-                found = replace(blank, problems=[str(error)])
+                nothing = SelectionFacts([], "", None, whole_tests=True)
+                found = Findings(selection=nothing, problems=[str(error)])
             if not own_tests_only:
                 note(f"tried {slug}: {found.status}")
             return found
 
-    slugs = slugs or [patch.slug for patch in built.patches]
-    return dict(zip(slugs, await together(*map(one, slugs)), strict=True))
+    slugs = slugs or [patch.slug for patch in runner.built.patches]
+    return dict(zip(slugs, await gather(*map(one, slugs)), strict=True))

@@ -4,12 +4,11 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from coreml_workspace.ab.execution import conditions
-from coreml_workspace.ab.execution.runner import Runner, together
-from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import Case, Evidence, Outcome
+from coreml_workspace.ab.execution.runner import Runner, gather
+from coreml_workspace.ab.execution.store import digest
+from coreml_workspace.ab.results.cases import CaseResult, Evidence, Outcome
 from coreml_workspace.ab.selection.subject import Subject
-from coreml_workspace.ab.worker.messages import FindDeparture
+from coreml_workspace.ab.worker.messages import Departure, FindDeparture
 from coreml_workspace.workspace import Workspace
 
 # Each runs once more on both trees. Any other is explained when it is rerun by its id.
@@ -20,22 +19,22 @@ def folder(workspace: Workspace) -> Path:
     return workspace.report / "cases"
 
 
-async def explain(runner: Runner, subject: Subject, cases: list[Case]) -> list[Case]:
+async def explain(runner: Runner, subject: Subject, cases: list[CaseResult]) -> list[CaseResult]:
     """The same cases, and one of each red test that made a model has its explanation."""
-    first_of_test: dict[str, Case] = {}
+    first_of_test: dict[str, CaseResult] = {}
     for case in cases:
         made_model = case.patched.evidence != Evidence.NONE or case.main.evidence != Evidence.NONE
         if case.is_bad and case.patched.outcome == Outcome.FAILED and made_model:
-            first_of_test.setdefault(ids.function_of(case.id), case)
+            first_of_test.setdefault(case.id.function, case)
     chosen = list(first_of_test.values())[:MOST_CASES]
-    explained = {c.id: c for c in await together(*(_explain(runner, subject, c) for c in chosen))}
+    explained = {c.id: c for c in await gather(*(_explain(runner, subject, c) for c in chosen))}
     return [explained.get(case.id, case) for case in cases]
 
 
-async def _explain(runner: Runner, subject: Subject, case: Case) -> Case:
-    home = folder(runner.workspace) / conditions.digest([case.id, subject.patched.id])[:8]
+async def _explain(runner: Runner, subject: Subject, case: CaseResult) -> CaseResult:
+    home = folder(runner.workspace) / digest([case.id, subject.patched.id])[:8]
     shutil.rmtree(home, ignore_errors=True)
     sides = {home / "main": subject.main, home / "patched": subject.patched}
-    await together(*(runner.pool.keep(tree, case.id, place) for place, tree in sides.items()))
-    departure = await runner.pool.find_departure(subject.patched, FindDeparture(*sides))
-    return replace(case, departure=departure, kept=str(home.relative_to(runner.workspace.root)))
+    await gather(*(runner.pool.keep(tree, case.id, place) for place, tree in sides.items()))
+    found = await runner.pool.ask(subject.patched, FindDeparture(*sides), Departure)
+    return replace(case, departure=found.text, kept=str(home.relative_to(runner.workspace.root)))

@@ -2,9 +2,9 @@
 
 from coreml_workspace.ab.execution.runner import Runner
 from coreml_workspace.ab.execution.tree import InvalidRun
-from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.selection.choosing import Chooser
-from coreml_workspace.ab.selection.subject import Subject, Wishes
+from coreml_workspace.ab.selection.choosing import Selector
+from coreml_workspace.ab.selection.generated import CONSUMERS
+from coreml_workspace.ab.selection.subject import Criteria, Subject
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.output import count
 
@@ -12,32 +12,40 @@ from coreml_workspace.output import count
 USUAL_SECONDS, START_SECONDS = 0.15, 8
 
 
-async def describe(runner: Runner, subjects: list[Subject], wishes: Wishes) -> list[str]:
+async def describe(runner: Runner, subjects: list[Subject], criteria: Criteria) -> list[str]:
     lines = []
     for subject in subjects:
         lines += [
             f"{subject.label} against {subject.main_label}:",
-            *await _lines(runner, subject, wishes),
+            *await _lines(runner, subject, criteria),
         ]
     return lines
 
 
-async def _lines(runner: Runner, subject: Subject, wishes: Wishes) -> list[str]:
+async def _lines(runner: Runner, subject: Subject, criteria: Criteria) -> list[str]:
+    selector, trees = Selector(runner, subject, criteria), (subject.main, subject.patched)
     try:
-        selection = await Chooser(runner, subject, wishes).choose()
+        selection = await selector.choose()
+        probes = [runner.stored(tree, selector.generated.probes) for tree in trees]
+        await selector.generated.follow_up(*probes)
     except InvalidRun as error:
         raise WorkspaceError(str(error)) from None
     if selection.invalid:
         raise WorkspaceError(selection.invalid[0])
-    chosen = [case_id for case_id in selection.cells if ids.in_shard(case_id, wishes.shard)]
-    stored = [runner.stored(tree, chosen) for tree in (subject.main, subject.patched)]
+    if min(map(len, probes)) < len(selector.generated.probes):
+        selection.notes.append(
+            f"Up to {CONSUMERS.for_all} more neighbours run if the change alters what an op "
+            "makes of ints or bools."
+        )
+    chosen = selection.in_shard(criteria.shard)
+    stored = [runner.stored(tree, chosen) for tree in trees]
     timed: dict[str, list[float]] = {}
-    for case_id, record in (stored[0] | stored[1]).items():
-        timed.setdefault(ids.function_of(case_id), []).append(record.trial.first.seconds)
-    to_run = [case_id for records in stored for case_id in chosen if case_id not in records]
-    times = (timed.get(ids.function_of(case_id), [USUAL_SECONDS]) for case_id in to_run)
+    for case_id, run in (stored[0] | stored[1]).items():
+        timed.setdefault(case_id.function, []).append(run.first.seconds)
+    to_run = [case_id for runs in stored for case_id in chosen if case_id not in runs]
+    times = (timed.get(case_id.function, [USUAL_SECONDS]) for case_id in to_run)
     seconds = sum(sum(each) / len(each) for each in times) / runner.options.cores
-    shard = f" in shard {wishes.shard[0]}/{wishes.shard[1]}" if wishes.shard else ""
+    shard = f" in shard {criteria.shard[0]}/{criteria.shard[1]}" if criteria.shard else ""
     return [
         *(f"{reason.cases:6}  {reason}" for reason in selection.reasons),
         *selection.notes,

@@ -6,21 +6,20 @@ from coreml_workspace.ab import comparison
 from coreml_workspace.ab.execution.runner import Runner
 from coreml_workspace.ab.results.document import Results
 from coreml_workspace.ab.selection import changed_tests
-from coreml_workspace.ab.selection.subject import Subject, Wishes
-from coreml_workspace.series.stack import Stack
+from coreml_workspace.ab.selection.subject import Criteria, Subject
 
 
-async def compare(built: Stack, runner: Runner, pair: list[Subject], wishes: Wishes) -> Results:
+async def compare(runner: Runner, pair: list[Subject], criteria: Criteria) -> Results:
     """`pair` has the two sources with our tests, and then with theirs.
 
     Both add their tests at the same places, so the test files are not merged but run in turn.
     """
     with_ours, with_theirs = pair
-    first = await comparison.compare(built, runner, with_theirs, wishes)
+    first = await comparison.compare(runner, with_theirs, criteria)
     ours = changed_tests.between(runner.sources, with_ours.base, with_ours.patched.id).to_run
-    if wishes.names or not ours:
+    if criteria.names or not ours:
         return first
-    second = await comparison.compare(built, runner, with_ours, replace(wishes, names=sorted(ours)))
+    second = await comparison.compare(runner, with_ours, replace(criteria, names=sorted(ours)))
     replaced = {case.id for case in second.tests}
     cases = [
         *(

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import coreml_conformance
 from coreml_conformance import Judgement, Kind, SampleCase
 from coreml_conformance.hunting import findings
 from coreml_conformance.judgement import FAULTS
-from coreml_workspace.ab.execution.runner import Runner, together
+from coreml_workspace.ab.execution.runner import Runner, gather
 from coreml_workspace.ab.execution.tree import Tree
 from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.worker.messages import ListHunt, Listing, ListOps, Query, Record
+from coreml_workspace.ab.results.cases import CaseRun
+from coreml_workspace.ab.results.ids import NodeId
+from coreml_workspace.ab.worker.messages import ListHunt, Listing, ListOps, Query
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.output import count, note
 
@@ -39,15 +40,15 @@ class Search:
     async def run(self) -> dict[str, Any]:
         """Return the contents of findings.json."""
         catalogue = await self._list(ListOps(tuple(self.scope.names), with_cases=False))
-        ops = [op for op in catalogue.aten_names if ids.in_shard(op, self.scope.shard)]
+        ops = [op for op in catalogue.aten_names if NodeId(op).in_shard(self.scope.shard)]
         note(f"Hunting in {count(len(ops), 'op')}. It resumes if you stop it.")
-        await together(*map(self._hunt, ops))
+        await gather(*map(self._hunt, ops))
         # The order must not depend on which worker finished first.
         judgements = {case: self.judgements[case] for case in sorted(self.judgements, key=str)}
-        shrinks = {f"{ids.SHRINK}[{case}]": case for case in findings.to_shrink(judgements)}
+        shrinks = {NodeId(f"{ids.SHRINK}[{case}]"): case for case in findings.to_shrink(judgements)}
         records = await self.runner.run(self.tree, list(shrinks), "shrinking")
         self._note_unjudged(records)
-        examples = {shrinks[key]: record.trial.example for key, record in records.items()}
+        examples = {shrinks[key]: record.example for key, record in records.items()}
         return findings.report(judgements, examples) | {
             "cases": len(judgements),
             "ops": _overview(ops, judgements),
@@ -63,9 +64,7 @@ class Search:
         case_ids = [case.id for case in (await self._list(query)).cases]
         records = await self.runner.run(self.tree, case_ids, "cases")
         self._note_unjudged(records)
-        found = {
-            _sample_case(i): r.trial.judgement for i, r in records.items() if r.trial.judgement
-        }
+        found = {_sample_case(i): r.judgement for i, r in records.items() if r.judgement}
         self.judgements |= found
         return list(found.values())
 
@@ -75,14 +74,14 @@ class Search:
             raise WorkspaceError(listing.errors[0])
         return listing
 
-    def _note_unjudged(self, records: dict[str, Record]) -> None:
+    def _note_unjudged(self, records: dict[NodeId, CaseRun]) -> None:
         for case_id, record in records.items():
-            if record.trial.first.failed and not record.trial.judgement:
-                self.unjudged[ids.parameters_of(case_id)] = record.trial.first.message
+            if record.first.failed and not record.judgement:
+                self.unjudged[case_id.parameters] = record.first.message
 
 
-def _sample_case(case_id: str) -> SampleCase:
-    case = coreml_conformance.parse(ids.parameters_of(case_id))
+def _sample_case(case_id: NodeId) -> SampleCase:
+    case = case_id.generated
     assert isinstance(case, SampleCase)
     return case
 

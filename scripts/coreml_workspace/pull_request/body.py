@@ -4,8 +4,7 @@ import re
 import shlex
 from collections import Counter
 
-from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import Case, Verdict
+from coreml_workspace.ab.results.cases import CaseResult, Verdict
 from coreml_workspace.ab.results.document import Results
 from coreml_workspace.output import count, some
 from coreml_workspace.report import markdown, summary, tables
@@ -59,8 +58,8 @@ def _explanation(patch: Patch) -> list[str]:
 def _tests(results: Results, before: str) -> list[str]:
     cases = results.tests
     own = [case for case in cases if case.own]
-    generated = [case for case in cases if ids.is_generated(case.id)]
-    others = [case for case in cases if not (case.own or ids.is_generated(case.id))]
+    generated = [case for case in cases if case.id.is_generated]
+    others = [case for case in cases if not (case.own or case.id.is_generated)]
     tallies = [
         _tally("of this change's tests", own),
         _tally("of other tests in their classes, or that execute the changed code", others),
@@ -70,7 +69,7 @@ def _tests(results: Results, before: str) -> list[str]:
     if left_out:
         tallies.append(f"{count(left_out, 'further case')} of those other tests did not run.")
     notes = [*markdown.runtimes(cases), *summary.evidence(cases), *summary.versions(results)]
-    tests = sorted({ids.function_of(case.id) for case in own})
+    tests = sorted({case.id.function for case in own})
     command = " \\\n  ".join(["INCLUDE_MIL_FP32_UNIT_TESTS=1 pytest", *map(shlex.quote, tests)])
     return [
         "## Tests",
@@ -86,7 +85,7 @@ def _tests(results: Results, before: str) -> list[str]:
     ]
 
 
-def _tally(what: str, cases: list[Case]) -> str:
+def _tally(what: str, cases: list[CaseResult]) -> str:
     """Count the cases by their verdict, in one sentence."""
     verdicts = Counter(case.verdict for case in cases)
     parts = [f"{verdicts[key]} {text}" for key, text in VERDICT_PHRASES.items() if verdicts[key]]

@@ -4,10 +4,11 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from coreml_conformance import Kind
+from coreml_conformance import CaseId, Kind, ModelCase, Sample, SampleCase
 from coreml_workspace.ab.results import ids, verdicts
-from coreml_workspace.ab.results.cases import Case, Outcome, Verdict
+from coreml_workspace.ab.results.cases import CaseResult, Outcome, Verdict
 from coreml_workspace.ab.results.document import Results
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.output import count, some
 
 
@@ -21,12 +22,12 @@ class Failure:
     rerun: str
 
 
-def to_mend(results: Results) -> list[Failure]:
+def grouped(results: Results) -> list[Failure]:
     """The red ones, and then those that flake on main."""
-    groups: dict[tuple[bool, str, str, str], list[Case]] = {}
+    groups: dict[tuple[bool, str, NodeId, str], list[CaseResult]] = {}
     for case in results.tests:
         if case.is_bad or case.verdict == Verdict.FLAKY:
-            key = (not case.is_bad, verdict_of(case), ids.function_of(case.id), _kind(case))
+            key = (not case.is_bad, verdict_of(case), case.id.function, _kind(case))
             groups.setdefault(key, []).append(case)
     return [
         Failure(
@@ -38,7 +39,7 @@ def to_mend(results: Results) -> list[Failure]:
     ]
 
 
-def verdict_of(case: Case) -> str:
+def verdict_of(case: CaseResult) -> str:
     """With how it got worse, if it failed on main too."""
     main, patched = case.main, case.patched
     if case.verdict != Verdict.REGRESSED or not main.failed_or_xfailed:
@@ -54,9 +55,9 @@ def verdict_of(case: Case) -> str:
 def on_both_trees(results: Results) -> list[str]:
     """A line for each kind of case that fails on main too, and so is not red."""
     failing = [c for c in results.tests if c.verdict == Verdict.STILL_FAILING and not c.is_bad]
-    generated = [case for case in failing if ids.is_generated(case.id)]
-    sweeps = [case for case in failing if ids.is_sweep(case.id)]
-    upstream = [c for c in failing if not (ids.is_generated(c.id) or ids.is_sweep(c.id))]
+    generated = [case for case in failing if case.id.is_generated]
+    sweeps = [case for case in failing if case.id.is_sweep]
+    upstream = [c for c in failing if not (c.id.is_generated or c.id.is_sweep)]
     kinds = [
         ("Upstream's, and failing on main too", upstream),
         ("Sweeps that need the series, and fail without it", sweeps),
@@ -70,30 +71,36 @@ def on_both_trees(results: Results) -> list[str]:
     ]
 
 
-def rerun(results: Results, case: Case) -> str:
+def rerun(results: Results, case: CaseResult) -> str:
     words = ["--each", *case.patches] if results.each else [case.id]
     return f"{results.rerun} {' '.join(map(_quote, words))}"
 
 
-def _kind(case: Case) -> str:
+def _kind(case: CaseResult) -> str:
     """All generated cases share a test, so only their causes' own words tell them apart."""
-    if not ids.is_generated(case.id):
+    if not case.id.is_generated:
         return _cause(case).partition(":")[0]
     return re.sub(r'".*?"|\(op_type: \w+\)|\[.*?\]|[-\d.]+', "", _cause(case))[:60]
 
 
-def _subject(function: str, cases: list[Case]) -> str:
+def _subject(function: NodeId, cases: list[CaseResult]) -> str:
     if function not in (ids.SAMPLES, ids.NEIGHBOURS):
-        return ids.short(function)
-    calls = (ids.parameters_of(case.id).partition("/")[0].split("+") for case in cases)
-    models = (" into ".join(re.split("[@:]", call)[0] for call in each) for each in calls)
+        return function.short
+    models = (
+        " into ".join(sample.name for sample in _samples(case.id.generated)) for case in cases
+    )
     return some(list(dict.fromkeys(model.replace("nn.functional.", "F.") for model in models)))
 
 
-def _name(case: Case) -> str:
-    if ids.is_generated(case.id):
-        return ids.parameters_of(case.id)
-    return ids.short(ids.function_of(case.id))
+def _samples(case: CaseId) -> list[Sample]:
+    assert not isinstance(case, ModelCase)
+    return [case.sample] if isinstance(case, SampleCase) else [case.first, case.second]
+
+
+def _name(case: CaseResult) -> str:
+    if case.id.is_generated:
+        return case.id.parameters
+    return case.id.function.short
 
 
 def _quote(word: str) -> str:
@@ -101,12 +108,12 @@ def _quote(word: str) -> str:
     return f'"{word}"' if "'" in word and set(word).isdisjoint('"$`\\!') else shlex.quote(word)
 
 
-def _explanation(case: Case) -> list[str]:
+def _explanation(case: CaseResult) -> list[str]:
     kept = f"Its models and inputs are in {case.kept}" if case.kept else ""
     return list(filter(None, [_cause(case), case.departure, kept]))
 
 
-def _cause(case: Case) -> str:
+def _cause(case: CaseResult) -> str:
     patched = case.patched
     if case.verdict != Verdict.LOST:
         return patched.message or f"on main: {case.main.message}"

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from importlib import resources
 from typing import Any
 
-from coreml_workspace.ab.results import codec, ids
+from coreml_workspace.ab.results import codec
 from coreml_workspace.ab.results.cases import Verdict
 from coreml_workspace.ab.results.document import Results
 from coreml_workspace.report import failures, summary, tables
@@ -17,7 +17,7 @@ def render(results: Results) -> str:
         {
             "bad": case.is_bad,
             "label": failures.verdict_of(case),
-            "test": ids.short(ids.function_of(case.id)),
+            "test": case.id.function.short,
             "rerun": failures.rerun(results, case).removeprefix(results.rerun),
         }
         for case in cases
@@ -27,13 +27,13 @@ def render(results: Results) -> str:
         "status": results.status,
         "complaints": [*results.invalid, *results.problems, *summary.disagreements(cases)],
         "unproven": results.unproven,
-        "failures": list(map(asdict, failures.to_mend(results))),
+        "failures": list(map(asdict, failures.grouped(results))),
         "coverage": summary.coverage(changed),
         "changedCode": asdict(tables.changed_code(changed)) if changed else None,
         "modelSummary": summary.models(cases),
         "models": [
             {
-                "title": ids.short(c.id),
+                "title": c.id.short,
                 "change": summary.model_change(c),
                 "grew": c.grew,
                 "diff": c.model_diff,

@@ -1,7 +1,6 @@
 """The report as a review comment or a CI summary: the verdict, what it covers and what not."""
 
-from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import Case, Evidence
+from coreml_workspace.ab.results.cases import CaseResult, Evidence
 from coreml_workspace.ab.results.document import ChangedCode, Results
 from coreml_workspace.report import failures, summary, tables
 from coreml_workspace.report.markup import bullets, document, escape, fenced, folded, table
@@ -38,7 +37,7 @@ def render(results: Results) -> str:
     )
 
 
-def runtimes(cases: list[Case]) -> list[str]:
+def runtimes(cases: list[CaseResult]) -> list[str]:
     kinds = {case.patched.evidence for case in cases}
     return [sentence for kind, sentence in RUNTIMES.items() if kind in kinds]
 
@@ -63,17 +62,17 @@ def edits(results: Results) -> list[str]:
     ]
 
 
-def changed_models(cases: list[Case]) -> list[str]:
+def changed_models(cases: list[CaseResult]) -> list[str]:
     changed = summary.changed_models(cases)
     blocks = summary.models(cases) if changed else []
     for case in changed[:MODEL_DIFFS_SHOWN]:
-        title = f"{ids.short(case.id)} {summary.model_change(case)}"
+        title = f"{case.id.short} {summary.model_change(case)}"
         blocks += [escape(title), fenced(case.model_diff, "diff")]
     return blocks
 
 
 def _failures(results: Results) -> list[str]:
-    found, blocks = failures.to_mend(results), []
+    found, blocks = failures.grouped(results), []
     for failure in found[:FAILURES_SHOWN]:
         blocks += [
             f"**{escape(failure.title)}**",

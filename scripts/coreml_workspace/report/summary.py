@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import Case, Evidence, Models, Verdict
+from coreml_workspace.ab.results.cases import CaseResult, Evidence, Models, Verdict
 from coreml_workspace.ab.results.conclusion import line_ranges
 from coreml_workspace.ab.results.document import ChangedCode, EditedTest, Results, Status
 from coreml_workspace.output import count, some
@@ -40,7 +39,7 @@ def complaints(results: Results) -> list[str]:
 
 
 def versions(results: Results) -> list[str]:
-    upstream, environment = results.upstream, results.environment
+    upstream, environment = results.pin, results.environment
     packages = environment.packages
     shown = [f"{n} {packages[n]}" for n in ("torch", "executorch", "numpy") if n in packages]
     source, native = SOURCES.get(upstream.source), NATIVE.get(upstream.native)
@@ -73,7 +72,7 @@ def left_out(results: Results) -> list[str]:
     return [f"The budget left out {', and '.join(parts)}: `--no-budget` runs them."] if cut else []
 
 
-def evidence(cases: list[Case]) -> list[str]:
+def evidence(cases: list[CaseResult]) -> list[str]:
     passed = [case for case in cases if case.patched.passed]
     kinds = Counter(case.patched.evidence for case in passed)
     parts = [f"{kinds[kind]} {words}" for kind, words in EVIDENCE.items() if kinds[kind]]
@@ -90,11 +89,11 @@ def evidence(cases: list[Case]) -> list[str]:
     return lines + _missing_packages(cases)
 
 
-def _missing_packages(cases: list[Case]) -> list[str]:
+def _missing_packages(cases: list[CaseResult]) -> list[str]:
     waiting: dict[str, list[str]] = {}
     for case in cases:
         if case.patched.needs and case.verdict == Verdict.NOT_RUN:
-            waiting.setdefault(case.patched.needs, []).append(ids.short(ids.function_of(case.id)))
+            waiting.setdefault(case.patched.needs, []).append(case.id.function.short)
     return [
         f"{count(len(tests), 'case')} did not run without {package} (`build --with {package}`): "
         f"{some(sorted(set(tests)))}."
@@ -102,7 +101,7 @@ def _missing_packages(cases: list[Case]) -> list[str]:
     ]
 
 
-def models(cases: list[Case]) -> list[str]:
+def models(cases: list[CaseResult]) -> list[str]:
     kinds = Counter(case.model for case in cases)
     if not (kinds[Models.SAME] or kinds[Models.DIFFERS]):
         return []
@@ -113,7 +112,7 @@ def models(cases: list[Case]) -> list[str]:
     return [f"{line}."]
 
 
-def changed_models(cases: list[Case]) -> list[Case]:
+def changed_models(cases: list[CaseResult]) -> list[CaseResult]:
     """The surprising ones, as a fix is expected to change its model. What grew most is first."""
     right_before = [case for case in cases if case.main.passed and not case.main.could_not_run]
     changed = [case for case in right_before if case.model == Models.DIFFERS]
@@ -122,7 +121,7 @@ def changed_models(cases: list[Case]) -> list[Case]:
     )
 
 
-def model_change(case: Case) -> str:
+def model_change(case: CaseResult) -> str:
     if not case.sizes:
         return "changed"
     before, after = case.sizes
@@ -130,20 +129,20 @@ def model_change(case: Case) -> str:
     return f"{how}: {before.ops} to {after.ops} ops, {before.bytes:,} to {after.bytes:,} bytes"
 
 
-def new_risks(cases: list[Case]) -> list[str]:
+def new_risks(cases: list[CaseResult]) -> list[str]:
     tests: dict[str, list[str]] = {}
     for case in cases:
         for risk in case.new_risks if case.patched.passed else ():
-            tests.setdefault(risk, []).append(ids.short(ids.function_of(case.id)))
+            tests.setdefault(risk, []).append(case.id.function.short)
     return [
         f"New risk in {count(len(names), 'case')} of {some(sorted(set(names)), 2)}: {risk}"
         for risk, names in sorted(tests.items())
     ]
 
 
-def disagreements(cases: list[Case]) -> list[str]:
+def disagreements(cases: list[CaseResult]) -> list[str]:
     return [
-        f"The runtimes disagree: {ids.short(case.id)} on {label}: {line}"
+        f"The runtimes disagree: {case.id.short} on {label}: {line}"
         for case in cases
         for label, side in (("main", case.main), ("patched", case.patched))
         for line in side.disagreements

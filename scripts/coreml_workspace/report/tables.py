@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from coreml_workspace.ab.results.cases import CELLS, Attempt, Case, Cell, Verdict
+from coreml_conformance import Cell
+from coreml_workspace.ab.results.cases import MATRIX, CaseResult, RunResult, Verdict
 from coreml_workspace.ab.results.document import ChangedCode, PatchRow, Results, Status
 from coreml_workspace.report import summary
 
@@ -23,9 +24,9 @@ def overview(results: Results) -> list[Table]:
     return [*found, _patches(results.each)] if results.each else found
 
 
-def matrix(cases: list[Case], main: str = "main") -> Table:
+def matrix(cases: list[CaseResult], main: str = "main") -> Table:
     """A row a cell. Each tree has the cases that passed, of those that ran, and with numbers."""
-    cells: dict[tuple[str, str], list[Case]] = {_label(cell): [] for cell in CELLS}
+    cells: dict[tuple[str, str], list[CaseResult]] = {_label(cell): [] for cell in MATRIX}
     for case in cases:
         cells.setdefault(_label(case.cell), []).append(case)
     cells[OTHER_TESTS] = cells.pop(OTHER_TESTS, [])
@@ -53,14 +54,14 @@ def changed_code(changed: list[ChangedCode]) -> Table:
     return Table(rows, (0, 1, 4))
 
 
-def _label(cell: Cell) -> tuple[str, str]:
-    if not (cell.backend and cell.frontend):
+def _label(cell: Cell | None) -> tuple[str, str]:
+    if not cell:
         return OTHER_TESTS
-    has_precision = cell.backend == "mlprogram" and cell.precision
-    return f"{cell.backend} {cell.precision}" if has_precision else cell.backend, cell.frontend
+    backend = cell.convert_to if cell.backend == "nn" else f"{cell.convert_to} {cell.precision}"
+    return backend, cell.frontend
 
 
-def _passes(attempts: list[Attempt]) -> list[str]:
+def _passes(attempts: list[RunResult]) -> list[str]:
     passed = [attempt for attempt in attempts if attempt.passed]
     ran = len(passed) + sum(attempt.failed for attempt in attempts)
     return [f"{len(passed)}/{ran}", str(sum(attempt.has_numbers for attempt in passed))]

@@ -1,7 +1,6 @@
 """The report for a terminal: short, and plain unless it is asked for colour."""
 
-from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import Case
+from coreml_workspace.ab.results.cases import CaseResult
 from coreml_workspace.ab.results.document import EditedTest, Results
 from coreml_workspace.output import printable
 from coreml_workspace.report import failures, summary, tables
@@ -25,7 +24,7 @@ def render(results: Results, *, colour: bool = False) -> str:
         *map(_edit, [edit for edit in results.edited_tests if not edit.declared][:LINES_SHOWN]),
         summary.disagreements(cases),
         [*failures.on_both_trees(results), *summary.left_out(results), *results.notes],
-        _failures(failures.to_mend(results)),
+        _failures(failures.grouped(results)),
         summary.complaints(results),
     ]
     texts = ["\n".join(map(printable, block)) for block in blocks]
@@ -57,8 +56,8 @@ def _coverage(results: Results) -> list[str]:
     return [*shown, *_more(len(changed) - LINES_SHOWN), *summary.coverage(results.changed_code)]
 
 
-def _model_diff(case: Case) -> list[str]:
-    title = f"The model of {ids.short(case.id)} {summary.model_change(case)}"
+def _model_diff(case: CaseResult) -> list[str]:
+    title = f"The model of {case.id.short} {summary.model_change(case)}"
     return [title, *_indented(case.model_diff)]
 
 

@@ -38,7 +38,7 @@ class StepChange:
     line: int
     # The kind of the old step whose name an added one takes.
     replaces: Kind | None = None
-    acts_unasked: bool = False
+    runs_implicitly: bool = False
     in_new_class: bool = False
     # Whether no code that was there before can notice it.
     harmless: bool = False
@@ -52,6 +52,8 @@ class FileChange:
     affects_importers: bool = False
     # Where the unchanged statements went: their old lines, by how far they moved.
     moves: dict[int, Lines] = field(default_factory=lambda: {0: IMPORTED})
+    # If no import-time step differs: the new line of each.
+    step_moves: dict[int, int] = field(default_factory=dict)
 
     def carry(self, old: Lines) -> Lines:
         """The same statements' lines in the new version."""
@@ -73,9 +75,7 @@ def compare(old: Outline, new: Outline, *, holds_tests: bool) -> FileChange:
         elif was:
             change.functions.append(FunctionChange(name, was.span, 0, was.span, ()))
 
-    # By text first, which is much cheaper than by syntax.
-    gone, come = _unmatched(old.steps, new.steps, _as_typed)
-    gone, come = _unmatched(gone, come, lambda step: (step.scope, step.conditions, step.code))
+    gone, come = _unmatched(old.steps, new.steps)
     for step in gone:
         change.steps.append(StepChange(False, step.kind, step.scope, step.binds, step.line))
         change.affects_importers |= not (holds_tests and _is_inert_test(step))
@@ -83,6 +83,8 @@ def compare(old: Outline, new: Outline, *, holds_tests: bool) -> FileChange:
         added = _addition(step, old)
         change.steps.append(replace(added, harmless=_is_harmless(step, added, old, holds_tests)))
         change.affects_importers |= not change.steps[-1].harmless
+    if not change.steps:
+        change.step_moves = {a.line: b.line for a, b in zip(old.steps, new.steps, strict=True)}
     return change
 
 
@@ -140,11 +142,17 @@ def _runs(
             yield slice(old_start, old_end), slice(new_start, new_end)
 
 
-def _unmatched(
-    old: list[Step], new: list[Step], key: Callable[[Step], Hashable]
-) -> tuple[list[Step], list[Step]]:
-    runs = list(_runs(old, new, key))
-    return [s for run, _ in runs for s in old[run]], [s for _, run in runs for s in new[run]]
+def _unmatched(old: list[Step], new: list[Step]) -> tuple[list[Step], list[Step]]:
+    """Find the steps that only one version has. One that moved counts, since order matters."""
+    gone: list[Step] = []
+    come: list[Step] = []
+    # Texts are compared first, which is much cheaper than comparing syntax.
+    for old_run, new_run in _runs(old, new, _as_typed):
+        was, now = old[old_run], new[new_run]
+        for removed, added in _runs(was, now, lambda s: (s.scope, s.conditions, s.code)):
+            gone += was[removed]
+            come += now[added]
+    return gone, come
 
 
 def _lines_or_neighbour(
@@ -178,7 +186,7 @@ def _addition(step: Step, old: Outline) -> StepChange:
         replaces=next(
             (s.kind for s in namesakes if s.code != step.code or s.kind != Kind.IMPORT), None
         ),
-        acts_unasked=any(map(_IMPLICIT.fullmatch, step.binds)) or "arg='autouse'" in step.code,
+        runs_implicitly=any(map(_IMPLICIT.fullmatch, step.binds)) or "arg='autouse'" in step.code,
         in_new_class=bool(step.scope) and step.scope.partition(".")[0] not in classes,
     )
 
@@ -191,7 +199,7 @@ def _is_harmless(step: Step, added: StepChange, old: Outline, holds_tests: bool)
     stays_in_new_class = added.in_new_class and (step.is_inert or step.is_fixture)
     if holds_tests and (_is_inert_test(step) or stays_in_new_class):
         return True
-    if added.acts_unasked or not step.is_inert or any(map(old.uses, step.binds)):
+    if added.runs_implicitly or not step.is_inert or any(map(old.uses, step.binds)):
         return False
     # Another module may take any public name with `import *`, and a method may override one.
     private = step.kind == Kind.FUNCTION and all(name.startswith("_") for name in step.binds)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from coreml_workspace.ab.code import footprints
 from coreml_workspace.ab.code.changes import FileChange, is_test_name
 from coreml_workspace.ab.code.footprints import Footprint, Lines
 
@@ -24,6 +25,14 @@ class Difference:
     def _tests(self) -> set[str]:
         names = (function.name for change in self.files.values() for function in change.functions)
         return {name.rpartition(".")[2].partition("#")[0] for name in filter(is_test_name, names)}
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the trees differ in nothing but comments and layout."""
+        return not self.opaque and not any(
+            change.functions or change.steps or change.affects_importers
+            for change in self.files.values()
+        )
 
     def touches(self, footprint: Footprint) -> bool:
         """Whether it executed a changed function, or imported a file that loads differently."""
@@ -47,3 +56,13 @@ class Difference:
         """A footprint that it does not touch, in the new tree's lines."""
         moved = (path for path in self.files if path in footprint)
         return footprint | {path: self.files[path].carry(footprint[path]) for path in moved}
+
+    def carry_lines(self, path: str, numbers: list[int]) -> list[int]:
+        """Give the new line numbers of a file's statements, across an empty difference."""
+        if not (change := self.files.get(path)):
+            return numbers
+        in_functions = change.carry(footprints.lines(numbers))
+        at_import = footprints.lines(
+            change.step_moves[n] for n in numbers if n in change.step_moves
+        )
+        return footprints.numbers(in_functions or at_import)

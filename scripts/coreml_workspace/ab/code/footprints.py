@@ -17,6 +17,10 @@ def lines(numbers: Iterable[int]) -> Lines:
     return found
 
 
+def numbers(found: Lines) -> list[int]:
+    return [number for number in range(found.bit_length()) if found >> number & 1]
+
+
 def span(first: int, last: int) -> Lines:
     return (1 << (last + 1)) - (1 << first)
 

@@ -18,7 +18,7 @@ class Definition(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tracer:
+class UsageFinder:
     files_with: Callable[[str], list[str]]
     outline_of: Callable[[str], Outline]
 

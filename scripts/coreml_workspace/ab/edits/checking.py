@@ -5,15 +5,18 @@ from dataclasses import replace
 
 from coreml_workspace.ab.code.changes import is_test_name
 from coreml_workspace.ab.edits import harms
-from coreml_workspace.ab.edits.finding import Edit
+from coreml_workspace.ab.edits.finding import Edit, edits_of
 from coreml_workspace.ab.edits.harms import Checked
-from coreml_workspace.ab.execution.runner import Runner, together
+from coreml_workspace.ab.execution.runner import Runner, gather
+from coreml_workspace.ab.execution.sources import parse
 from coreml_workspace.ab.execution.tree import Tree
-from coreml_workspace.ab.results import ids, verdicts
+from coreml_workspace.ab.results import verdicts
+from coreml_workspace.ab.results.cases import CaseRun, ListedCase
 from coreml_workspace.ab.results.document import EditedTest
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.ab.selection import budget, changed_tests
-from coreml_workspace.ab.selection.subject import Subject, Whose, Wishes
-from coreml_workspace.ab.worker.messages import ListedCase, ListTests, Record
+from coreml_workspace.ab.selection.subject import ChangeKind, Criteria, Subject
+from coreml_workspace.ab.worker.messages import ListTests
 from coreml_workspace.git.run import tree_of
 from coreml_workspace.output import count
 from coreml_workspace.series import trees
@@ -22,13 +25,22 @@ _ASSERTION = re.compile(r"^Assert\(|\b(id|attr)='(assert\w*|raises|warns)'")
 UNMEASURED = "is shared code, so what it hides cannot be measured"
 
 
-class Checker:
-    def __init__(self, runner: Runner, subject: Subject, wishes: Wishes) -> None:
-        self.runner, self.subject, self.wishes = runner, subject, wishes
+class EditChecker:
+    def __init__(self, runner: Runner, subject: Subject, criteria: Criteria) -> None:
+        self.runner, self.subject, self.criteria = runner, subject, criteria
 
-    async def check(self, edit: Edit) -> EditedTest:
+    async def check_all(self) -> tuple[list[EditedTest], list[str]]:
+        """Return each edit, and a complaint about each undeclared one that does harm."""
+        shard = self.criteria.shard
+        if shard and shard[0] != 1:  # The first shard checks the edits for all.
+            return [], []
+        edits = edits_of(self.runner.sources, self.subject, self.criteria.accepted)
+        edited = await gather(*map(self._check, edits))
+        return edited, [self._complaint(one) for one in edited if one.harms and not one.declared]
+
+    async def _check(self, edit: Edit) -> EditedTest:
         shown = EditedTest(edit.name, edit.patch, self._diff(edit), edit.declared, [])
-        if edit.declared and self.wishes.named:
+        if edit.declared and self.criteria.named:
             return shown
         if not (targets := changed_tests.affected(self.runner.sources, edit.before, edit.target)):
             return replace(shown, harms=[UNMEASURED])
@@ -39,10 +51,9 @@ class Checker:
             return _with_counts(shown, await self.runner.run(tree, few))
         return await self._measure(shown, edit, targets)
 
-    def complaint(self, edited: EditedTest) -> str:
-        """For an undeclared edit that does harm."""
+    def _complaint(self, edited: EditedTest) -> str:
         trailer, option = f"`Changes-Test: {edited.name}`", f"`--changes-test {edited.name}`"
-        if self.subject.whose == Whose.THEIRS:
+        if self.subject.kind == ChangeKind.THEIRS:
             way_out = f"accept it with {option} (its author can declare it with {trailer})"
         elif edited.patch:
             way_out = f"add {trailer} to the message of {edited.patch}"
@@ -52,26 +63,28 @@ class Checker:
             f"the edit to {edited.name} {' and '.join(edited.harms)}: if that is meant, {way_out}"
         )
 
-    async def _measure(self, shown: EditedTest, edit: Edit, targets: list[str]) -> EditedTest:
+    async def _measure(self, shown: EditedTest, edit: Edit, targets: list[NodeId]) -> EditedTest:
         old_tree, new_tree = self._tree(edit.after, tests=edit.before), self._tree(edit.after)
-        old, new = await together(*(self._cases(tree, targets) for tree in (old_tree, new_tree)))
+        old, new = await gather(*(self._cases(tree, targets) for tree in (old_tree, new_tree)))
         if not old:
             return replace(shown, harms=["cannot be measured, as its old version does not load"])
-        heirs = harms.successors(old, new)
-        functions: dict[str, list[ListedCase]] = {}
+        replacements = harms.successors(old, new)
+        functions: dict[NodeId, list[ListedCase]] = {}
         for case in old:
-            functions.setdefault(ids.function_of(case.id), []).append(case)
-        limit = budget.FOR_A_CLASS if self.wishes.budget else None
+            functions.setdefault(case.id.function, []).append(case)
+        limit = budget.FOR_A_CLASS if self.criteria.budget else None
         old_ids = [case.id for case in budget.of_tests(functions, limit)]
-        new_ids = sorted({heir for case_id in old_ids for heir in heirs[case_id]})
-        was, now = await together(
+        new_ids = sorted(
+            {replacement for case_id in old_ids for replacement in replacements[case_id]}
+        )
+        was, now = await gather(
             self.runner.run(old_tree, old_ids), self.runner.run(new_tree, new_ids)
         )
-        found = harms.find(heirs, self._checked(old_tree, was), self._checked(new_tree, now))
+        found = harms.find(replacements, self._checked(old_tree, was), self._checked(new_tree, now))
 
-        not_passed = [case_id for case_id in old_ids if not was[case_id].trial.first.passed]
+        not_passed = [case_id for case_id in old_ids if not was[case_id].first.passed]
         earlier = await self.runner.run(self._tree(edit.before), not_passed)
-        pairs = ((earlier[i].trial.first, was[i].trial.first) for i in not_passed)
+        pairs = ((earlier[i].first, was[i].first) for i in not_passed)
         if broken := sum(one.passed or verdicts.fails_worse(one, other) for one, other in pairs):
             found.insert(0, f"hides that the old version now fails in {count(broken, 'case')}")
         return replace(_with_counts(shown, was), harms=found)
@@ -85,48 +98,45 @@ class Checker:
         fresh = Tree(tree_id, patched.native_id, role="patched")
         return next((tree for tree in known if tree.id == tree_id), fresh)
 
-    async def _cases(self, tree: Tree, targets: list[str]) -> list[ListedCase]:
+    async def _cases(self, tree: Tree, targets: list[NodeId]) -> list[ListedCase]:
         queries = (ListTests(target, with_values=True) for target in targets)
-        found = await together(*(self.runner.listing(tree, query) for query in queries))
+        found = await gather(*(self.runner.listing(tree, query) for query in queries))
         return [case for listing in found for case in listing.cases]
 
-    def _checked(self, tree: Tree, records: dict[str, Record]) -> dict[str, Checked]:
+    def _checked(self, tree: Tree, runs: dict[NodeId, CaseRun]) -> dict[NodeId, Checked]:
         assertions: dict[str, list[tuple[int, str]]] = {}
         checked = {}
-        for case_id, record in records.items():
-            path, _, name = ids.function_of(case_id).partition("::")
+        for case_id, run in runs.items():
+            path, name = case_id.path, case_id.qualname
             if name not in assertions:
-                function = self.runner.sources.outline(tree.id, path).functions.get(
-                    name.replace("::", ".")
-                )
+                function = self.runner.sources.outline(tree.id, path).functions.get(name)
                 statements = function.statements if function else []
                 assertions[name] = [
                     (s.line, s.code) for s in statements if _ASSERTION.search(s.code)
                 ]
             # Under --no-shortcuts pytest compiles the tests, so all of it counts as executed.
-            executed = record.executed.get(path, 0 if self.runner.options.shortcuts else -1)
+            executed = run.executed.get(path, 0 if self.runner.options.shortcuts else -1)
             ran = frozenset(code for line, code in assertions[name] if executed >> line & 1)
-            checked[case_id] = Checked(record.trial, ran)
+            checked[case_id] = Checked(run, ran)
         return checked
 
     def _diff(self, edit: Edit) -> str:
-        key = f"diff {edit.target} {edit.before} {edit.after}"
-        text: str | None = self.runner.store.get(key)
-        if text is None:
-            text = verdicts.diff(*(self._source(edit.target, t) for t in (edit.before, edit.after)))
-            self.runner.store.put(key, "", text)
-        return text
+        def diff() -> str:
+            return verdicts.diff(*(self._source(edit.target, t) for t in (edit.before, edit.after)))
 
-    def _source(self, target: str, tree: str) -> str:
-        path, _, name = target.partition("::")
-        text = self.runner.sources.text(tree, path)
-        if text and is_test_name(name := name.replace("::", ".")):
-            function = self.runner.sources.outline(tree, path).functions.get(name)
+        return self.runner.store.memo(["diff", edit.target, edit.before, edit.after], diff)
+
+    def _source(self, target: NodeId, tree: str) -> str:
+        text = self.runner.sources.text(tree, target.path)
+        if text and is_test_name(target.qualname):
+            # Parsing only the test's class is much faster than parsing upstream's whole file.
+            part = changed_tests.only_class(text, target.names[0])
+            function = parse(target.path, part).functions.get(target.qualname)
             text = function.source if function else b""
         return text.decode(errors="replace")
 
 
-def _with_counts(shown: EditedTest, records: dict[str, Record]) -> EditedTest:
-    first = [record.trial.first for record in records.values()]
+def _with_counts(shown: EditedTest, runs: dict[NodeId, CaseRun]) -> EditedTest:
+    first = [run.first for run in runs.values()]
     passed = sum(attempt.passed for attempt in first)
     return replace(shown, old_passed=passed, old_run=passed + sum(each.failed for each in first))

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from coreml_workspace.ab.execution.sources import Sources
-from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.ab.selection import changed_tests
-from coreml_workspace.ab.selection.subject import Subject, Whose
+from coreml_workspace.ab.selection.subject import ChangeKind, Subject
 
 
 @dataclass(frozen=True)
 class Edit:
     # Such as `FILE::Class::test`, `FILE::TABLE` or `FILE`.
-    target: str
+    target: NodeId
     # The slug, or "" for what is not committed.
     patch: str
     # The commit or tree before and after it.
@@ -27,11 +27,11 @@ class Edit:
 
 def edits_of(sources: Sources, subject: Subject, accepted: Sequence[str]) -> Iterator[Edit]:
     """A declaration counts only for its own commit. `accepted` counts for all."""
-    if subject.whose == Whose.RIVALS:
+    if subject.kind == ChangeKind.RIVALS:
         return
     # Tests that are still being written: by the same pull request, or by unsaved commits.
-    in_the_making: set[str] = set()
-    is_theirs, tip = subject.whose == Whose.THEIRS, subject.base
+    in_the_making: set[NodeId] = set()
+    is_theirs, tip = subject.kind == ChangeKind.THEIRS, subject.base
     for patch in subject.patches:
         tests = changed_tests.in_commit(sources, patch)
         declarations = [*patch.trailers["Changes-Test"], *accepted]
@@ -45,15 +45,15 @@ def edits_of(sources: Sources, subject: Subject, accepted: Sequence[str]) -> Ite
         yield Edit(target, "", tip, subject.patched.id, _is_declared(target, accepted))
 
 
-def _is_declared(target: str, declarations: Sequence[str]) -> bool:
+def _is_declared(target: NodeId, declarations: Sequence[str]) -> bool:
     names = {name.strip() for line in declarations for name in line.split(",")}
     return not names.isdisjoint(_spellings(target))
 
 
-def _spellings(target: str) -> list[str]:
+def _spellings(target: NodeId) -> list[str]:
     """The ways to name it in a Changes-Test trailer, the usual one first."""
     path, _, name = target.partition("::")
-    file = ids.path_of(path).rpartition("/")[2]
+    file = path.rpartition("/")[2]
     if "::" in name or name.lower().startswith("test"):
         return [name, f"{file}::{name}", target, name.partition("::")[0]]
     return [name or file, file, path]

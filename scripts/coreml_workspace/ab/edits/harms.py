@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import Trial
-from coreml_workspace.ab.worker.messages import ListedCase
+from coreml_workspace.ab.results.cases import CaseRun, ListedCase
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.output import count
 
 
@@ -14,47 +13,48 @@ from coreml_workspace.output import count
 class Checked:
     """What one case of one version did."""
 
-    trial: Trial
+    run: CaseRun
     # The assertions that it executed, as syntax.
     assertions: frozenset[str]
 
 
-def successors(old: list[ListedCase], new: list[ListedCase]) -> dict[str, list[str]]:
+def successors(old: list[ListedCase], new: list[ListedCase]) -> dict[NodeId, list[NodeId]]:
     """For each old case, the new ones that have all its parameter values."""
     new_ids = {case.id for case in new}
-    by_function: dict[str, list[ListedCase]] = {}
+    by_function: dict[NodeId, list[ListedCase]] = {}
     for case in new:
-        by_function.setdefault(ids.function_of(case.id), []).append(case)
+        by_function.setdefault(case.id.function, []).append(case)
     return {
         case.id: [case.id]
         if case.id in new_ids
-        else [
-            c.id for c in by_function.get(ids.function_of(case.id), ()) if case.values <= c.values
-        ]
+        else [c.id for c in by_function.get(case.id.function, ()) if case.values <= c.values]
         for case in old
     }
 
 
 def find(
-    heirs: dict[str, list[str]], old: dict[str, Checked], new: dict[str, Checked]
+    replacements: dict[NodeId, list[NodeId]], old: dict[NodeId, Checked], new: dict[NodeId, Checked]
 ) -> list[str]:
     """`old` and `new` have the cases that were run."""
     harms: Counter[str] = Counter()
-    for case_id, heir_ids in heirs.items():
+    for case_id, replacement_ids in replacements.items():
         was = old.get(case_id)
-        if was and not was.trial.first.passed:
+        if was and not was.run.first.passed:
             continue
-        if not heir_ids:
+        if not replacement_ids:
             harms["loses {}"] += 1
         elif was:
-            losses = [list(_losses(was, new[heir], heir == case_id)) for heir in heir_ids]
+            losses = [
+                list(_losses(was, new[replacement], replacement == case_id))
+                for replacement in replacement_ids
+            ]
             harms.update(min(losses, key=len)[:1])
     return [harm.format(count(cases, "case")) for harm, cases in harms.items()]
 
 
 def _losses(was: Checked, now: Checked, same_id: bool) -> Iterator[str]:
     """The gravest first."""
-    before, after = was.trial, now.trial
+    before, after = was.run, now.run
     if after.first.failed:
         return  # that is red by itself, and hides nothing
     if not after.first.passed:

@@ -1,5 +1,6 @@
 """Everything outside the tree that a case's outcome depends on."""
 
+import ast
 import functools
 import hashlib
 import json
@@ -10,9 +11,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from coreml_workspace.ab.execution.options import Options
+from coreml_workspace.ab.execution.store import Store, digest
 from coreml_workspace.ab.execution.tree import Tree
 from coreml_workspace.ab.results import ids
 from coreml_workspace.ab.results.document import Environment
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.upstream import libraries
 from coreml_workspace.workspace import Workspace
@@ -47,31 +50,48 @@ print(json.dumps({
 }))
 """
 BYTECODE_FILES = 3000
+# The code that takes part in making a stored result. An edit to a report, say, costs no rerun.
+RECORDING_CODE = [
+    *(TOOL / "ab" / part for part in ("code", "execution", "worker")),
+    *(TOOL / file for file in ("ab/results/cases.py", "ab/results/ids.py", "series/trees.py")),
+    CONFORMANCE / "judgement.py",
+    REFERENCE,
+]
+# These lie among it, but no worker imports them and they decide nothing about reuse.
+WITHOUT_EFFECT = [
+    *(TOOL / "ab/execution" / file for file in ("progress.py", "queue.py")),
+    *(REFERENCE / part for part in ("__main__.py", "cli.py", "calibration")),
+]
 
 
 class Conditions:
     """The keys under which answers are stored. Under other conditions, none is found."""
 
-    def __init__(self, workspace: Workspace, options: Options) -> None:
+    def __init__(self, workspace: Workspace, options: Options, store: Store) -> None:
         self.workspace = workspace
+        self.recorder_id = code_id(store, RECORDING_CODE)
         self.environment = environment = describe(workspace)
         for_all = {k: v for k, v in environment.variables.items() if not k.startswith("SWEEP_")}
         machine = [environment.python, environment.platform, environment.packages, for_all]
-        self._upstream = digest([machine, recorder_id(), options.runtime, options.tight_fp16])
-        self._generated = digest([self._upstream, contents_id([CONFORMANCE])])
+        self._upstream = digest([machine, self.recorder_id, options.runtime, options.tight_fp16])
+        self._generated = digest([self._upstream, code_id(store, [CONFORMANCE])])
         self._sweeps = digest([self._generated, environment.sweeps, environment.variables])
         self._native: dict[Tree, str] = {}
 
-    def key(self, tree: Tree, target: str, name: str) -> str:
-        """For what `name` says of a case or another target, in any tree with these libraries."""
+    def key(self, tree: Tree, target: NodeId, name: str) -> str:
+        """Make the key of an answer about a target. All trees with these libraries share it."""
         kind = self._upstream
-        if ids.is_sweep(target):
+        if target.is_sweep:
             kind = self._sweeps
-        elif ids.is_generated(target):
+        elif target.is_generated:
             kind = self._generated
         if tree not in self._native:
             self._native[tree] = self._libraries(tree)
-        return digest([kind, self._native[tree], name])
+        return f"{kind[:16]} {self._native[tree][:16]} {name}"
+
+    def everything(self, tree: Tree) -> str:
+        """Make a key that changes with any condition, and with any file of this tool."""
+        return self.key(tree, ids.SWEEPS, tool_id())
 
     def still_hold(self) -> bool:
         same_libraries = all(self._libraries(tree) == was for tree, was in self._native.items())
@@ -80,10 +100,6 @@ class Conditions:
     def _libraries(self, tree: Tree) -> str:
         folder = tree.folder or libraries.folder(self.workspace, tree.native_id)
         return _files_id(folder, [folder / name for name in libraries.found_in(folder)])
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def keyed_variables() -> dict[str, str]:
@@ -117,11 +133,20 @@ def tool_id() -> str:
     return contents_id(PACKAGES)
 
 
-@functools.cache
-def recorder_id() -> str:
-    """Of the part of this tool that makes a record. An edit to a report, say, costs no rerun."""
-    parts = ("code", "execution", "results", "worker")
-    return contents_id([*(TOOL / "ab" / part for part in parts), REFERENCE])
+def code_id(store: Store, places: list[Path]) -> str:
+    """Digest these parts of the tool. Comments and layout of Python files do not count."""
+
+    def by_syntax() -> str:
+        files = [file for place in places for file in _files_in(place) or [place]]
+        used = [file for file in files if set(WITHOUT_EFFECT).isdisjoint([file, *file.parents])]
+        return digest([[file.name, _syntax(file)] for file in used])
+
+    return store.memo(["code", tool_id(), list(map(str, places))], by_syntax)
+
+
+def _syntax(file: Path) -> str:
+    text = file.read_bytes()
+    return ast.dump(ast.parse(text)) if file.suffix == ".py" else text.hex()
 
 
 def contents_id(folders: Iterable[Path]) -> str:
@@ -156,11 +181,11 @@ def bytecode_folder(workspace: Workspace) -> Path:
     return workspace.cache / "bytecode"
 
 
-def prepare_bytecode(workspace: Workspace, environment: Environment) -> None:
+def prepare_bytecode(conditions: Conditions) -> None:
     """Drop what another Python or recorder compiled, and all but the files that were used last."""
-    folder = bytecode_folder(workspace)
+    folder = bytecode_folder(conditions.workspace)
     folder.mkdir(parents=True, exist_ok=True)
-    stamp = folder / f"by-{environment.python}-{recorder_id()}"
+    stamp = folder / f"by-{conditions.environment.python}-{conditions.recorder_id}"
     kept = BYTECODE_FILES if stamp.exists() else 0
     for file in sorted(folder.iterdir(), key=lambda file: -file.stat().st_mtime)[kept:]:
         file.unlink()

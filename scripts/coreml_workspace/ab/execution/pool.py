@@ -5,25 +5,24 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from coreml_workspace.ab.execution.options import Options
 from coreml_workspace.ab.execution.process import Worker
 from coreml_workspace.ab.execution.queue import Queue
 from coreml_workspace.ab.execution.tree import InvalidRun, Tree
-from coreml_workspace.ab.results.cases import Attempt, Evidence, Outcome, Trial
+from coreml_workspace.ab.results.cases import CaseRun, Evidence, Outcome, RunResult, Validity
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.ab.worker.messages import (
-    Departure,
     Event,
     Failed,
     FindDeparture,
     Finished,
-    Holds,
-    Listed,
+    LoadingModel,
     Query,
     Ready,
-    Record,
     Request,
     RunCases,
     Started,
@@ -31,8 +30,11 @@ from coreml_workspace.ab.worker.messages import (
 from coreml_workspace.upstream import libraries
 from coreml_workspace.workspace import Workspace
 
-# Outside a case: to start, to import a test file, or to list PyTorch's samples.
-PATIENCE_SECONDS = 3600
+OnRun = Callable[[NodeId, CaseRun], None]
+Answer = TypeVar("Answer", bound=Event)
+
+# A worker gets this much beyond --timeout to start, to import a test file or to list samples.
+STARTUP_SECONDS = 600
 # Lets faulthandler write where a case hangs.
 GRACE_SECONDS = 0.5
 # An endless loop in common code would cost the timeout hundreds of times. A run stops once this
@@ -44,14 +46,15 @@ MOST_HANGS, FEW_WAITING = 4, 20
 class _Job:
     tree: Tree
     request: Request
-    on_record: Callable[[str, Record], None]
+    on_run: OnRun
     answer: asyncio.Future[Event | None]
 
 
 class Pool:
     def __init__(self, workspace: Workspace, options: Options, debug: bool = False) -> None:
         self.workspace, self.options, self.debug = workspace, options, debug
-        self.idle_shortcuts: set[str] = set()
+        self.ineffective_shortcuts: set[str] = set()
+        self.has_started = False
         self._queue: Queue[Tree, _Job] = Queue(options.cores)
         self._workers: list[Worker] = []
         self._idle: list[Worker] = []
@@ -60,25 +63,18 @@ class Pool:
         self._hung: Counter[Tree] = Counter()
         self._closed = False
 
-    async def ask(self, tree: Tree, query: Query) -> Listed:
-        listed = await self._submit(tree, query)
-        assert isinstance(listed, Listed)
-        return listed
+    async def ask(self, tree: Tree, request: Query | FindDeparture, kind: type[Answer]) -> Answer:
+        answer = await self._submit(tree, request)
+        assert isinstance(answer, kind)
+        return answer
 
-    async def keep(self, tree: Tree, case_id: str, folder: Path) -> None:
+    async def keep(self, tree: Tree, case_id: NodeId, folder: Path) -> None:
         """Run a case only for its models and values."""
         await self._submit(tree, RunCases((case_id,), folder))
 
-    async def find_departure(self, tree: Tree, request: FindDeparture) -> str:
-        departure = await self._submit(tree, request)
-        assert isinstance(departure, Departure)
-        return departure.text
-
-    async def run(
-        self, tree: Tree, batches: list[tuple[str, ...]], on_record: Callable[[str, Record], None]
-    ) -> None:
+    async def run(self, tree: Tree, batches: list[tuple[NodeId, ...]], on_run: OnRun) -> None:
         """Each batch runs in one worker, in a row."""
-        answers = [self._submit(tree, RunCases(ids), on_record) for ids in batches]
+        answers = [self._submit(tree, RunCases(ids), on_run) for ids in batches]
         try:
             await asyncio.gather(*answers)
         finally:
@@ -99,10 +95,10 @@ class Pool:
         self,
         tree: Tree,
         request: Request,
-        on_record: Callable[[str, Record], None] = lambda *_: None,
+        on_run: OnRun = lambda *_: None,
     ) -> asyncio.Future[Event | None]:
         loop = asyncio.get_running_loop()
-        job = _Job(tree, request, on_record, loop.create_future())
+        job = _Job(tree, request, on_run, loop.create_future())
         self._queue.add(tree, job, len(request.ids) if isinstance(request, RunCases) else 1)
         # Not at once: the queue chooses better when it has all that is asked for together.
         loop.call_soon(self._dispatch)
@@ -126,7 +122,7 @@ class Pool:
             worker = worker or self._start(job.tree)
             worker.send(job.request)
             if isinstance(job.request, RunCases):
-                alive = await self._collect_records(worker, job, job.request)
+                alive = await self._collect_runs(worker, job, job.request)
             else:
                 _settle(job, await self._next_event(worker))
                 alive = True
@@ -139,7 +135,7 @@ class Pool:
         self._queue.done(job.tree, alive=alive)
         asyncio.get_running_loop().call_soon(self._dispatch)
 
-    async def _collect_records(self, worker: Worker, job: _Job, request: RunCases) -> bool:
+    async def _collect_runs(self, worker: Worker, job: _Job, request: RunCases) -> bool:
         """Whether the worker survived. If not, the cases that are left go back to the queue."""
         left, alive = list(request.ids), True
         while left and alive:
@@ -148,7 +144,7 @@ class Pool:
                 event, alive = await self._end_of_case(worker, event.id)
             assert isinstance(event, Finished)
             left.remove(event.id)
-            job.on_record(event.id, event.record)
+            job.on_run(event.id, replace(event.run, imports=worker.imports))
             self._count(worker, event)
         if left:
             job.request = RunCases(tuple(left))
@@ -160,7 +156,7 @@ class Pool:
     def _count(self, worker: Worker, case: Finished) -> None:
         tree = worker.tree
         self._finished[tree] += 1
-        self._hung[tree] += case.record.trial.first.outcome == Outcome.TIMEOUT
+        self._hung[tree] += case.run.first.outcome == Outcome.TIMEOUT
         is_common = self._hung[tree] >= max(MOST_HANGS, self._finished[tree] / 10)
         if is_common and self._queue.cost[tree] > FEW_WAITING:
             raise InvalidRun(
@@ -169,7 +165,7 @@ class Pool:
                 f"run: mend the loop that {self._log(worker)} shows, or raise --timeout",
             )
 
-    async def _end_of_case(self, worker: Worker, case_id: str) -> tuple[Event, bool]:
+    async def _end_of_case(self, worker: Worker, case_id: NodeId) -> tuple[Event, bool]:
         start, limit = time.monotonic(), self.options.timeout
         try:
             if event := await worker.receive(None if self.debug else limit + GRACE_SECONDS):
@@ -178,25 +174,31 @@ class Pool:
         except TimeoutError:
             outcome, cause = Outcome.TIMEOUT, f"no result after {limit:g} s (--timeout)"
         seconds = round(time.monotonic() - start, 3)
-        attempt = Attempt(outcome, Evidence.NONE, seconds, f"{cause}: see {self._log(worker)}")
-        return Finished(case_id, Record(Trial((attempt,)), holds=Holds.ONCE)), False
+        attempt = RunResult(outcome, Evidence.NONE, seconds, f"{cause}: see {self._log(worker)}")
+        return Finished(case_id, CaseRun((attempt,), validity=Validity.THIS_RUN)), False
 
-    async def _next_event(self, worker: Worker) -> Event:
-        """Outside any case."""
+    async def _next_event(self, worker: Worker, model: str = "") -> Event:
+        """Wait outside any case. `model` is the user's file, if the worker is loading one."""
+        limit = self.options.timeout + (0 if model else STARTUP_SECONDS)
         try:
-            event = await worker.receive(PATIENCE_SECONDS)
+            event = await worker.receive(None if self.debug else limit)
         except TimeoutError:
-            raise InvalidRun(worker.tree, "a worker hangs outside any test") from None
-        if event is None:
-            cause = f"a worker died outside any test, with {worker.last_words()}"
-            raise InvalidRun(worker.tree, f"{cause} (see {self._log(worker)})")
-        if isinstance(event, Ready):
-            self.idle_shortcuts.update(event.idle_shortcuts)
-            return await self._next_event(worker)
+            what = f"{model} did not load" if model else "a worker did not get past its imports"
+            cause = f"{what} in {limit:g} s: mend the loop in it, or raise --timeout"
+            raise InvalidRun(worker.tree, cause) from None
+        match event:
+            case None:
+                cause = f"a worker died outside any test, with {worker.cause_of_death()}"
+                raise InvalidRun(worker.tree, f"{cause} (see {self._log(worker)})")
+            case Ready(ineffective_shortcuts):
+                self.ineffective_shortcuts.update(ineffective_shortcuts)
+                return await self._next_event(worker)
+            case LoadingModel(path):
+                return await self._next_event(worker, path)
         return _unless_failed(worker, event)
 
     def _start(self, tree: Tree) -> Worker:
-        folder = tree.folder
+        self.has_started, folder = True, tree.folder
         if folder is None:
             folders = (self.workspace.work / "scratch" / str(n) for n in itertools.count(1))
             taken = {worker.folder for worker in self._workers}
@@ -220,7 +222,7 @@ class Pool:
 
 def _unless_failed(worker: Worker, event: Event) -> Event:
     if isinstance(event, Failed):
-        raise InvalidRun(worker.tree, event.cause)
+        raise InvalidRun(worker.tree, event.cause, event.failed_import)
     return event
 
 

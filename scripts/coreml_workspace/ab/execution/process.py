@@ -10,10 +10,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from coreml_workspace.ab.code.footprints import Footprint
 from coreml_workspace.ab.execution import conditions
 from coreml_workspace.ab.execution.options import Options
 from coreml_workspace.ab.execution.tree import Tree
-from coreml_workspace.ab.worker.messages import Event, Request, Setup
+from coreml_workspace.ab.worker.messages import Event, Finished, Request, Setup
 from coreml_workspace.git.run import paths
 from coreml_workspace.series.trees import is_test_path
 from coreml_workspace.upstream import libraries
@@ -31,6 +32,8 @@ class Worker:
         self, workspace: Workspace, tree: Tree, folder: Path, options: Options, debug: bool = False
     ) -> None:
         self.tree, self.folder = tree, folder
+        # What it has executed outside any case. It says so only when that changes.
+        self.imports: Footprint = {}
         self.log = workspace.report / LOGS[tree.role]
         self._scratch = tempfile.TemporaryDirectory(
             prefix="coreml-ab-", dir=_memory_folder(options), ignore_cleanup_errors=True
@@ -76,9 +79,11 @@ class Worker:
             event: Event = self._connection.recv()
         except (EOFError, OSError):
             return None
+        if isinstance(event, Finished) and event.run.imports:
+            self.imports = event.run.imports
         return event
 
-    def last_words(self) -> str:
+    def cause_of_death(self) -> str:
         """Why it ended, as far as its output tells."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(5)

@@ -1,8 +1,7 @@
-"""Ask for listings and records. They come from the store if they hold, else from the pool."""
+"""Ask for listings and results. They come from the store if they are valid, else from the pool."""
 
 import asyncio
 import gc
-import shutil
 import signal
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
@@ -10,16 +9,17 @@ from typing import TypeVar
 
 from coreml_workspace.ab.code import footprints
 from coreml_workspace.ab.execution import conditions
+from coreml_workspace.ab.execution.cache import RunCache
 from coreml_workspace.ab.execution.conditions import Conditions
 from coreml_workspace.ab.execution.options import Options
 from coreml_workspace.ab.execution.pool import Pool
 from coreml_workspace.ab.execution.progress import Progress
-from coreml_workspace.ab.execution.records import Records
 from coreml_workspace.ab.execution.sources import Sources
 from coreml_workspace.ab.execution.store import Store
 from coreml_workspace.ab.execution.tree import Tree
-from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.worker.messages import Holds, Listing, Query, Record
+from coreml_workspace.ab.results.cases import CaseRun
+from coreml_workspace.ab.results.ids import NodeId
+from coreml_workspace.ab.worker.messages import Listed, Listing, Query
 from coreml_workspace.git.run import tree_of
 from coreml_workspace.series.stack import Stack
 
@@ -29,16 +29,16 @@ Answer = TypeVar("Answer")
 class Runner:
     def __init__(self, built: Stack, options: Options, debug: bool = False) -> None:
         workspace = built.workspace
-        self.workspace, self.options = workspace, options
-        self.conditions = Conditions(workspace, options)
+        self.built, self.workspace, self.options = built, workspace, options
         self.store = Store(workspace.cache / "records.sqlite", reuse=options.reuse)
-        self.sources = Sources(workspace.patched, self.store)
+        self.conditions = Conditions(workspace, options, self.store)
+        self.sources = Sources(workspace.patched, self.store, self.conditions.recorder_id)
         pin_tree = tree_of(workspace.patched, built.pin_commit)
-        self.records = Records(self.store, self.sources, self.conditions, pin_tree)
+        self.cache = RunCache(self.store, self.sources, self.conditions, pin_tree)
         self.pool = Pool(workspace, options, debug)
         self.progress = Progress()
-        # The cases that a worker ran for each tree, rather than the store having them.
-        self.ran: dict[Tree, set[str]] = {}
+        # The trees for which the store did not have every case.
+        self.ran_on: set[Tree] = set()
         self._listings: dict[tuple[Tree, Query], asyncio.Task[Listing]] = {}
 
     async def listing(self, tree: Tree, query: Query) -> Listing:
@@ -49,50 +49,55 @@ class Runner:
         return await asyncio.shield(self._listings[tree, query])
 
     async def _list(self, tree: Tree, query: Query) -> Listing:
-        if stored := self.records.listing(tree, query):
+        if stored := self.cache.listing(tree, query):
             return stored
-        listed = await self.pool.ask(tree, query)
-        self.records.keep_listing(tree, query, listed)
+        listed = await self.pool.ask(tree, query, Listed)
+        self.cache.keep_listing(tree, query, listed)
         return listed.listing
 
-    def stored(self, tree: Tree, case_ids: Iterable[str]) -> dict[str, Record]:
-        found = {case_id: self.records.record(tree, case_id) for case_id in case_ids}
+    def stored(self, tree: Tree, case_ids: Iterable[NodeId]) -> dict[NodeId, CaseRun]:
+        found = {case_id: self.cache.run(tree, case_id) for case_id in case_ids}
         return {
-            case_id: record
-            for case_id, record in found.items()
-            if record and record.trial.first.seconds <= self.options.timeout
+            case_id: run
+            for case_id, run in found.items()
+            if run and run.first.seconds <= self.options.timeout
         }
 
-    async def run(self, tree: Tree, case_ids: list[str], label: str = "") -> dict[str, Record]:
-        """`label` is for the progress line."""
+    async def run(
+        self, tree: Tree, case_ids: list[NodeId], label: str = ""
+    ) -> dict[NodeId, CaseRun]:
+        """`label` names these cases in the progress line."""
         found = self.stored(tree, case_ids)
         missing = [case_id for case_id in case_ids if case_id not in found]
-        return found | await self._run(tree, missing, label or tree.role, lambda _, record: record)
+        return found | await self._run(tree, missing, label or tree.role, {})
 
-    async def confirm(self, tree: Tree, records: dict[str, Record]) -> dict[str, Record]:
-        """Run these cases a second time, unless they have been."""
-        once = [case_id for case_id, record in records.items() if len(record.trial.attempts) == 1]
-        again = await self._run(tree, once, "again", lambda i, new: _joined(records[i], new))
-        return records | again
+    async def confirm(
+        self, tree: Tree, runs: dict[NodeId, CaseRun], case_ids: list[NodeId]
+    ) -> dict[NodeId, CaseRun]:
+        """Return `runs`, in which each of these cases has a second attempt."""
+        once = [case_id for case_id in case_ids if len(runs[case_id].attempts) == 1]
+        return runs | await self._run(tree, once, "again", runs)
 
     async def _run(
-        self, tree: Tree, case_ids: list[str], label: str, finish: Callable[[str, Record], Record]
-    ) -> dict[str, Record]:
-        found: dict[str, Record] = {}
+        self, tree: Tree, case_ids: list[NodeId], label: str, earlier: dict[NodeId, CaseRun]
+    ) -> dict[NodeId, CaseRun]:
+        found: dict[NodeId, CaseRun] = {}
 
-        def take(case_id: str, record: Record) -> None:
-            found[case_id] = finish(case_id, record)
-            if self.options.shortcuts:  # without them, no case starts afresh
-                self.records.keep_record(tree, case_id, found[case_id])
+        def take(case_id: NodeId, run: CaseRun) -> None:
+            found[case_id] = _joined(earlier[case_id], run) if earlier else run
+            if self.options.shortcuts:  # Without them, no case starts afresh.
+                self.cache.keep_run(tree, case_id, found[case_id])
             self.progress.done[label] += 1
 
-        families: dict[str, list[str]] = {}
+        families: dict[str, list[NodeId]] = {}
         # The sweeps take longest, and at the end they would leave cores idle.
-        for case_id in sorted(case_ids, key=lambda case_id: not ids.is_sweep(case_id)):
-            families.setdefault(ids.family(case_id), []).append(case_id)
-        self.progress.asked[label] += len(case_ids)
-        self.ran.setdefault(tree, set()).update(case_ids)
-        await self.pool.run(tree, list(map(tuple, families.values())), take)
+        for case_id in sorted(case_ids, key=lambda case_id: not case_id.is_sweep):
+            families.setdefault(case_id.family, []).append(case_id)
+        if case_ids:
+            self.progress.asked[label] += len(case_ids)
+            self.ran_on.add(tree)
+            self.cache.forget_findings()
+            await self.pool.run(tree, list(map(tuple, families.values())), take)
         return found
 
 
@@ -105,11 +110,9 @@ def with_runner(
     """Do `work`, and leave no process behind, whether it ends, fails or is interrupted."""
     workspace, runner = built.workspace, Runner(built, options, debug)
     workspace.report.mkdir(parents=True, exist_ok=True)
-    conditions.prepare_bytecode(workspace, runner.conditions.environment)
+    conditions.prepare_bytecode(runner.conditions)
     for folder in (workspace.sweeps, *([] if options.shortcuts else [workspace.patched])):
         conditions.drop_stale_bytecode(folder)
-    for former in (workspace.cache / "results", *(workspace.work / "scratch").glob("[a-z]*")):
-        shutil.rmtree(former, ignore_errors=True)  # what earlier releases kept there
 
     async def supervised() -> Answer:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
@@ -127,7 +130,7 @@ def with_runner(
             if showing:
                 showing.cancel()
 
-    # Syntax trees and records are millions of objects that live long, and no garbage.
+    # Syntax trees and results are millions of objects that live long, and no garbage.
     thresholds = gc.get_threshold()
     gc.set_threshold(2_000_000)
     try:
@@ -139,7 +142,7 @@ def with_runner(
         runner.store.close()
 
 
-async def together(*work: Awaitable[Answer]) -> list[Answer]:
+async def gather(*work: Awaitable[Answer]) -> list[Answer]:
     """As asyncio.gather, but the first error stops the rest."""
     tasks = [asyncio.ensure_future(each) for each in work]
     try:
@@ -149,12 +152,11 @@ async def together(*work: Awaitable[Answer]) -> list[Answer]:
             task.cancel()
 
 
-def _joined(first: Record, second: Record) -> Record:
-    trial = replace(first.trial, attempts=first.trial.attempts + second.trial.attempts)
-    return Record(
-        trial,
-        first.executed,
-        footprints.union(first.inherited, second.executed, second.inherited),
-        footprints.union(first.imports, second.imports),
-        max(first.holds, second.holds, key=list(Holds).index),
+def _joined(first: CaseRun, second: CaseRun) -> CaseRun:
+    return replace(
+        first,
+        attempts=first.attempts + second.attempts,
+        inherited=footprints.union(first.inherited, second.executed, second.inherited),
+        imports=footprints.union(first.imports, second.imports),
+        validity=max(first.validity, second.validity),
     )

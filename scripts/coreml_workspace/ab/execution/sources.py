@@ -7,7 +7,6 @@ from coreml_workspace.ab.code import changes, outline
 from coreml_workspace.ab.code.changes import FileChange
 from coreml_workspace.ab.code.difference import Difference
 from coreml_workspace.ab.code.outline import Outline
-from coreml_workspace.ab.execution import conditions
 from coreml_workspace.ab.execution.store import Store
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git import diffs
@@ -22,8 +21,8 @@ class NotPython(WorkspaceError):
 
 
 class Sources:
-    def __init__(self, repo: Path, store: Store) -> None:
-        self.repo, self.store = repo, store
+    def __init__(self, repo: Path, store: Store, recorder_id: str) -> None:
+        self.repo, self.store, self._recorder_id = repo, store, recorder_id
         self._outlines: dict[bytes, Outline] = {}
         self._texts: dict[str, bytes] = {}
         self._differences: dict[tuple[str, str], Difference] = {}
@@ -62,13 +61,12 @@ class Sources:
     def file_change(self, path: str, before: str, after: str) -> FileChange:
         """Raises NotPython."""
         holds_tests = is_test_path(path)
-        key = conditions.digest([conditions.recorder_id(), before, after, holds_tests])
-        if (change := self.store.get(key)) is None:
+
+        def compare() -> FileChange:
             old, new = (self._outline(path, self.blob(blob)) for blob in (before, after))
-            change = changes.compare(old, new, holds_tests=holds_tests)
-            self.store.put(key, "", change)
-        assert isinstance(change, FileChange)
-        return change
+            return changes.compare(old, new, holds_tests=holds_tests)
+
+        return self.store.memo([self._recorder_id, before, after, holds_tests], compare)
 
     def difference(self, old: str, new: str) -> Difference:
         if (old, new) not in self._differences:

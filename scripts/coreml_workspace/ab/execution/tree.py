@@ -28,9 +28,11 @@ class Tree:
 class InvalidRun(Exception):
     """A tree could not be tested, so the run proves nothing. The message is one line."""
 
-    def __init__(self, tree: Tree, cause: str) -> None:
+    def __init__(self, tree: Tree, cause: str, failed_import: str = "") -> None:
         super().__init__(f"{tree.role}: {cause}")
         self.tree = tree
+        # The ImportError, if the cause is that the tree lacks a module or a name.
+        self.failed_import = failed_import
 
 
 def as_on_disk(workspace: Workspace) -> str:

@@ -1,11 +1,15 @@
 """One case: what it did on each tree, and its verdict."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import NamedTuple
+from enum import IntEnum, StrEnum, auto
+from typing import NamedTuple, Self
 
-from coreml_conformance import Judgement, Kind
+from coreml_conformance import CaseId, Cell, Judgement, Kind
+from coreml_conformance.cells import BACKENDS, CAPTURES
 from coreml_conformance.hunting.findings import Example
+from coreml_workspace.ab.code.footprints import Footprint
+from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.ids import NodeId
 
 
 class Outcome(StrEnum):
@@ -40,16 +44,34 @@ class Models(StrEnum):
     DIFFERS = "differs"
 
 
-class Cell(NamedTuple):
-    """Where a case lies in the matrix. A part is None if its test has no such parameter."""
+class Validity(IntEnum):
+    """How long a worker's answer may be reused. A larger value is shorter."""
 
+    UNTIL_CODE_CHANGES = auto()
+    THIS_TREE = auto()  # Another process took part, and what it executed is not known.
+    THIS_RUN = auto()
+
+
+# The rows of the matrix. A cell counts in the row that has its backend and its frontend.
+MATRIX = [Cell(name, backend) for backend in ("fp16", "fp32", "nn") for name in ("trace", "export")]
+
+
+@dataclass(frozen=True, slots=True)
+class ListedCase:
+    id: NodeId
+    # Each of these is None if the test has no such parameter.
     backend: str | None = None
     precision: str | None = None
     frontend: str | None = None
+    # Whether it is one of a few cases of its test in which every parameter value occurs.
+    covers: bool = True
+    # Its parameters as "name=value", if they were asked for.
+    values: frozenset[str] = frozenset()
 
-
-BACKENDS = (("mlprogram", "fp16"), ("mlprogram", "fp32"), ("neuralnetwork", "fp32"))
-CELLS = [Cell(*backend, name) for backend in BACKENDS for name in ("torchscript", "torchexport")]
+    @classmethod
+    def of_generated(cls, case: CaseId) -> Self:
+        cell = case.cell
+        return cls(ids.of_generated(case), cell.convert_to, cell.precision, cell.frontend)
 
 
 class Size(NamedTuple):
@@ -58,7 +80,7 @@ class Size(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Attempt:
+class RunResult:
     """One run of a case on one tree."""
 
     outcome: Outcome
@@ -80,7 +102,7 @@ class Attempt:
     judgement: str = ""
     # Of a test that failed: how many models it had got right by then.
     right_models: int = 0
-    # In a Case that ran more than once: the outcome of each run.
+    # In a CaseResult that ran more than once: the outcome of each run.
     attempts: tuple[Outcome, ...] = ()
 
     @property
@@ -110,14 +132,15 @@ class Attempt:
         return not self.has_numbers and bool(self.unsupported or self.refusal)
 
 
-ABSENT = Attempt(Outcome.ABSENT, Evidence.NONE)
+ABSENT = RunResult(Outcome.ABSENT, Evidence.NONE)
 
 
 @dataclass(frozen=True)
-class Trial:
-    """All runs of a case on one tree, and what the first one made."""
+class CaseRun:
+    """A case on one tree: its result, the models that it made, and the code that it executed."""
 
-    attempts: tuple[Attempt, ...]
+    # There are two if it ran again, to rule out chance.
+    attempts: tuple[RunResult, ...]
     # The listing of each model.
     models: tuple[str, ...] = ()
     sizes: tuple[Size, ...] = ()
@@ -128,20 +151,28 @@ class Trial:
     # What coreml_conformance made of a generated case, and of one that was to be shrunk.
     judgement: Judgement | None = None
     example: Example | None = None
+    executed: Footprint = field(default_factory=dict)
+    # What only the cases before it in the same request executed. It may have used their results.
+    inherited: Footprint = field(default_factory=dict)
+    # What the process executed outside any case, and the files that it had imported.
+    imports: Footprint = field(default_factory=dict)
+    validity: Validity = Validity.UNTIL_CODE_CHANGES
 
     @property
-    def first(self) -> Attempt:
+    def first(self) -> RunResult:
         return self.attempts[0]
 
 
 @dataclass(frozen=True)
-class Case:
-    id: str
+class CaseResult:
+    """A case on both trees, and its verdict."""
+
+    id: NodeId
     backend: str | None
     precision: str | None
     frontend: str | None
-    main: Attempt
-    patched: Attempt
+    main: RunResult
+    patched: RunResult
     verdict: Verdict
     # Whether it must pass on the patched tree, whatever it does on main.
     own: bool
@@ -157,8 +188,11 @@ class Case:
     kept: str = ""
 
     @property
-    def cell(self) -> Cell:
-        return Cell(self.backend, self.precision, self.frontend)
+    def cell(self) -> Cell | None:
+        """The plainest cell with its backend and frontend, if its test has both."""
+        backend = "nn" if self.backend == "neuralnetwork" else self.precision
+        capture = next((name for name in CAPTURES if CAPTURES[name] == self.frontend), None)
+        return Cell(capture, backend) if capture and backend in BACKENDS else None
 
     @property
     def is_bad(self) -> bool:

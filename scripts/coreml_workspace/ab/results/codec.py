@@ -1,10 +1,13 @@
 """results.json, format 1. It only ever gains keys."""
 
+import json
+import re
 from typing import Any
 
 import msgspec
 
 from coreml_workspace.ab.results.document import Results
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.errors import WorkspaceError
 
 FORMAT = 1
@@ -12,9 +15,8 @@ _LEFT_OUT_IF_EMPTY = ("model_diff", "sizes", "departure", "kept")
 
 
 def as_data(results: Results) -> dict[str, Any]:
-    data: dict[str, Any] = msgspec.to_builtins(results, str_keys=True)
+    data: dict[str, Any] = msgspec.to_builtins(results, str_keys=True, enc_hook=str)
     data = {key: value for key, value in data.items() if value is not None}
-    _rename(data, "upstream", "pin")
     data["trees"] = {side.replace("main", "base"): tree for side, tree in data["trees"].items()}
     for case in data["tests"]:
         for side in ("main", "patched"):
@@ -34,21 +36,16 @@ def encode(results: Results) -> bytes:
 def decode(text: bytes, name: str) -> Results:
     """`name` is what an error calls the file."""
     try:
-        head = msgspec.json.decode(text, type=_Format)
-        if head.format > FORMAT:
+        data = json.loads(text)  # It also takes a byte order mark, and UTF-16.
+        if msgspec.convert(data, _Format).format > FORMAT:
             raise WorkspaceError(f"{name} is from a newer coreml-workspace: upgrade this one")
-        derived = msgspec.json.decode(text, type=_Derived)
-        data = msgspec.json.decode(text)
-        _rename(data, "pin", "upstream")
+        derived = msgspec.convert(data, _Derived)
         data["trees"] = {side.replace("base", "main"): tree for side, tree in derived.trees.items()}
         for case in data["tests"]:
             _rename(case, "base", "main")
-        results = msgspec.convert(data, Results, str_keys=True)
-    except msgspec.DecodeError as error:
-        cause = str(error)
-        for ours, stored in (("main", "base"), ("upstream", "pin")):
-            cause = cause.replace(f".{ours}", f".{stored}").replace(f"`{ours}`", f"`{stored}`")
-        raise _damaged(name, cause) from None
+        results = msgspec.convert(data, Results, str_keys=True, dec_hook=_node_id)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise _damaged(name, re.sub(r"(?<=[.`])main\b", "base", str(error))) from None
     if derived.counts != results.counts or derived.valid == bool(results.invalid):
         raise _damaged(name, "`counts` or `valid` does not agree with the rest")
     if results.selection.shard and results.selection.size is None:
@@ -64,9 +61,15 @@ class _Derived(msgspec.Struct):
     """What is checked before the keys get their names, and what Results works out itself."""
 
     valid: bool
+    invalid: list[str]
+    problems: list[str]
     counts: dict[str, int]
     trees: dict[str, Any]
     tests: list[dict[str, Any]]
+
+
+def _node_id(_: type, text: object) -> NodeId:
+    return NodeId(msgspec.convert(text, str))
 
 
 def _rename(data: dict[str, Any], old: str, new: str) -> None:

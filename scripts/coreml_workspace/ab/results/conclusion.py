@@ -2,28 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TypeVar
 
-from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import CELLS, Case, Evidence, Verdict
-from coreml_workspace.ab.results.document import ChangedCode, Results
+from coreml_workspace.ab.results.cases import MATRIX, CaseResult, Evidence, Verdict
+from coreml_workspace.ab.results.document import ChangedCode, Findings
 from coreml_workspace.output import count, some
 
+Found = TypeVar("Found", bound=Findings)
 
-def conclude(results: Results) -> Results:
-    """Add those findings. A shard is only a part, so its merge gets most of them."""
-    cases, selection = results.tests, results.selection
-    invalid = results.invalid or _faults(cases)
+
+def conclude(findings: Found) -> Found:
+    """Add those reasons. A shard is only a part, so most of them wait for the merge."""
+    cases, selection = findings.tests, findings.selection
+    invalid = findings.invalid or _faults(cases)
     if invalid or selection.shard:
-        return replace(results, invalid=invalid, unproven=_joined(results, _lacks_numbers(cases)))
-    problems = [*results.problems, *(_never_run(cases) if selection.whole_tests else ())]
-    unexecuted = () if selection.named else _unexecuted(results.changed_code)
-    unproven = _joined(results, [*unexecuted, *_lacks_numbers(cases), *_lacks_packages(cases)])
+        return replace(findings, invalid=invalid, unproven=_joined(findings, _lacks_numbers(cases)))
+    problems = [*findings.problems, *(_never_run(cases) if selection.whole_tests else ())]
+    unexecuted = () if selection.named else _unexecuted(findings.changed_code)
+    unproven = _joined(findings, [*unexecuted, *_lacks_numbers(cases), *_lacks_packages(cases)])
     # Where no case can run, the reason for that says more than an empty selection does.
     if any(case.is_bad or case.patched.passed for case in cases):
         invalid = _empty_cells(cases) if selection.whole_matrix else []
-    elif not (unproven or results.problems):
-        invalid = [_nothing_passed(results)]
-    return replace(results, invalid=invalid, problems=problems, unproven=unproven)
+    elif not (unproven or findings.problems):
+        invalid = [_nothing_passed(findings)]
+    return replace(findings, invalid=invalid, problems=problems, unproven=unproven)
 
 
 def line_ranges(lines: list[int]) -> str:
@@ -38,30 +40,30 @@ def line_ranges(lines: list[int]) -> str:
     return f"line{'s' * (len(lines) > 1)} {text}"
 
 
-def _joined(results: Results, more: list[str]) -> list[str]:
-    return list(dict.fromkeys([*results.unproven, *more]))
+def _joined(findings: Findings, more: list[str]) -> list[str]:
+    return list(dict.fromkeys([*findings.unproven, *more]))
 
 
-def _faults(cases: list[Case]) -> list[str]:
+def _faults(cases: list[CaseResult]) -> list[str]:
     faults = {side.fault: case.id for case in cases for side in (case.main, case.patched)}
     return [
-        f"the reference runtime failed in {ids.short(case_id)}, which says nothing about the patch "
+        f"the reference runtime failed in {case_id.short}, which says nothing about the patch "
         f"({fault}): report it, or leave the case out"
         for fault, case_id in faults.items()
         if fault
     ]
 
 
-def _nothing_passed(results: Results) -> str:
-    if results.tests:
+def _nothing_passed(findings: Findings) -> str:
+    if findings.tests:
         return "every selected case is skipped, or fails on main too: select others"
-    if results.selection.named:
+    if findings.selection.named:
         return "the selection is empty: check the names and -k"
     return "the selection is empty, as the change has no code and no test: name the tests to run"
 
 
-def _empty_cells(cases: list[Case]) -> list[str]:
-    if not any(case.cell in CELLS for case in cases):
+def _empty_cells(cases: list[CaseResult]) -> list[str]:
+    if not any(case.cell in MATRIX for case in cases):
         return []
     # A case that returns early passes, but fills no cell.
     filled = {
@@ -71,18 +73,18 @@ def _empty_cells(cases: list[Case]) -> list[str]:
         if side.failed or (side.passed and side.evidence != Evidence.NONE)
     }
     return [
-        f"no case ran in the cell {' '.join(map(str, cell))}: select more, or narrow on purpose "
-        "with -k"
-        for cell in CELLS
+        f"no case ran in the cell {cell.convert_to} {cell.precision} {cell.frontend}: "
+        "select more, or narrow on purpose with -k"
+        for cell in MATRIX
         if cell not in filled
     ]
 
 
-def _never_run(cases: list[Case]) -> list[str]:
+def _never_run(cases: list[CaseResult]) -> list[str]:
     """A skip that a patch adds holds on both sides, so no verdict shows it."""
     own = [case for case in cases if case.own and case.verdict != Verdict.LOST]
     ran = [case for case in own if case.patched.passed or case.patched.failed or case.patched.needs]
-    idle = {ids.function_of(case.id) for case in own} - {ids.function_of(case.id) for case in ran}
+    idle = {case.id.function for case in own} - {case.id.function for case in ran}
     return [f"{name} is skipped or xfailed in every case: make it run" for name in sorted(idle)]
 
 
@@ -101,8 +103,8 @@ def _unexecuted(changed: list[ChangedCode]) -> Iterator[str]:
         yield f"no passing case executed {what}: add a test that does, or try `--no-budget`"
 
 
-def _lacks_numbers(cases: list[Case]) -> list[str]:
-    groups: dict[tuple[str, str], list[Case]] = {}
+def _lacks_numbers(cases: list[CaseResult]) -> list[str]:
+    groups: dict[tuple[str, str], list[CaseResult]] = {}
     for case in cases:
         if not (case.patched.passed and case.patched.could_not_run):
             continue
@@ -123,13 +125,13 @@ def _lacks_numbers(cases: list[Case]) -> list[str]:
     ]
 
 
-def _drew_a_tie(case: Case) -> bool:
+def _drew_a_tie(case: CaseResult) -> bool:
     """Core ML promises no answer for such data, and the author cannot change a generated case."""
-    return ids.is_generated(case.id) and case.patched.unsupported == ("argmax or argmin (ties)",)
+    return case.id.is_generated and case.patched.unsupported == ("argmax or argmin (ties)",)
 
 
-def _lacks_packages(cases: list[Case]) -> list[str]:
-    waiting: dict[str, list[Case]] = {}
+def _lacks_packages(cases: list[CaseResult]) -> list[str]:
+    waiting: dict[str, list[CaseResult]] = {}
     for case in cases:
         if case.own and case.patched.needs:
             waiting.setdefault(case.patched.needs, []).append(case)
@@ -139,5 +141,5 @@ def _lacks_packages(cases: list[Case]) -> list[str]:
     ]
 
 
-def _tests(cases: list[Case]) -> str:
-    return some(sorted({ids.short(ids.function_of(case.id)) for case in cases}), 1)
+def _tests(cases: list[CaseResult]) -> str:
+    return some(sorted({case.id.function.short for case in cases}), 1)

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from coreml_workspace.ab.results.cases import Case, Verdict
+from coreml_workspace.ab.results.cases import CaseResult, Verdict
 
 
 class Status(StrEnum):
@@ -19,7 +19,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Upstream:
+class Pin:
     """Which coremltools the workspace was built on, and from what."""
 
     source: str
@@ -131,28 +131,20 @@ class PatchRow:
     status: Status | None = None
 
 
-@dataclass(frozen=True)
-class Results:
-    upstream: Upstream
-    environment: Environment
-    started: str
-    seconds: float
-    runtime: str
-    # The command that reruns one case, less its id.
-    rerun: str
-    # For "main" and "patched".
-    trees: dict[str, TreeFacts]
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What was selected, and what came of it. The status follows from these alone."""
+
     selection: SelectionFacts
-    tests: list[Case]
+    tests: list[CaseResult] = field(default_factory=list)
     # Why the run proves nothing, why it is red apart from its cases, and what it leaves open.
-    invalid: list[str]
-    problems: list[str]
+    invalid: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
     unproven: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     changed_code: list[ChangedCode] = field(default_factory=list)
     edited_tests: list[EditedTest] = field(default_factory=list)
     each: list[PatchRow] | None = None
-    patch: str | None = None
 
     @property
     def counts(self) -> dict[Verdict, int]:
@@ -166,3 +158,19 @@ class Results:
         if self.problems or any(case.is_bad for case in self.tests):
             return Status.BAD
         return Status.UNPROVEN if self.unproven else Status.GOOD
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results(Findings):
+    """Findings, with the circumstances of their run."""
+
+    pin: Pin
+    environment: Environment
+    started: str
+    seconds: float
+    runtime: str
+    # The command that reruns one case, without its id.
+    rerun: str
+    # The keys are "main" and "patched".
+    trees: dict[str, TreeFacts]
+    patch: str | None = None

@@ -2,58 +2,100 @@
 
 import re
 import zlib
+from functools import cached_property
+from typing import ClassVar
 
-SWEEPS = "tests/conversion"
-# In place of a path, for the cases that coreml_conformance makes.
-GENERATED = "conformance"
-SAMPLES, NEIGHBOURS, MODEL = (f"{GENERATED}::{kind}" for kind in ("samples", "neighbours", "model"))
-# Not a test: it makes a failing sample into a small example.
-SHRINK = f"{GENERATED}::shrink"
-_BACKEND = re.compile(r"mlprogram|neuralnetwork|fp16|fp32")
+import coreml_conformance
+from coreml_conformance import ModelCase, NeighbourCase, SampleCase
 
-
-def function_of(case_id: str) -> str:
-    return case_id.partition("[")[0]
+_BACKEND = re.compile(r"mlprogram|neuralnetwork|fp16|fp32|-iOS\d+|(?<=-)nn\b")
 
 
-def path_of(case_id: str) -> str:
-    return case_id.partition("::")[0]
+class NodeId(str):
+    """A folder, file, class, test function or case, such as `FILE::Class::test[x=1]`.
+
+    Equal ids are one object, so each is parsed only once.
+    """
+
+    _known: ClassVar[dict[str, "NodeId"]] = {}
+
+    def __new__(cls, text: str) -> "NodeId":
+        if text not in cls._known:
+            cls._known[text] = super().__new__(cls, text)
+        return cls._known[text]
+
+    def __getstate__(self) -> None:
+        """Pickle the text alone, without the parts that were parsed from it."""
+
+    @cached_property
+    def function(self) -> "NodeId":
+        """The id without its parameters."""
+        return NodeId(self.partition("[")[0])
+
+    @cached_property
+    def path(self) -> "NodeId":
+        return NodeId(self.partition("::")[0])
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The classes and the function, outermost first."""
+        return self.function.split("::")[1:]
+
+    @property
+    def qualname(self) -> str:
+        return ".".join(self.names)
+
+    @property
+    def parameters(self) -> str:
+        return self.partition("[")[2].removesuffix("]")
+
+    @cached_property
+    def enclosing(self) -> list["NodeId"]:
+        """Every id that selects this one: its folders, file, class, function, and itself."""
+        if self != self.function:
+            return [*self.function.enclosing, self]
+        parent = self.rpartition("::" if self.names else "/")[0]
+        return [*NodeId(parent).enclosing, self] if parent else [self]
+
+    @cached_property
+    def is_sweep(self) -> bool:
+        return SWEEPS in self.enclosing
+
+    @property
+    def is_generated(self) -> bool:
+        return self.path == GENERATED
+
+    @cached_property
+    def generated(self) -> coreml_conformance.CaseId:
+        """The generated case that it names. Raises ConformanceError if it names none."""
+        return coreml_conformance.parse(self.parameters)
+
+    @cached_property
+    def family(self) -> str:
+        """Cases that differ only in backend or target have one family, and can share an export."""
+        return _BACKEND.sub("", self)
+
+    @property
+    def short(self) -> str:
+        rest = self.partition("::")[2]
+        if not rest or rest.startswith("Test") or self.is_generated:
+            return rest or self.path
+        return f"{self.path.rpartition('/')[2]}::{rest}"
+
+    def in_shard(self, shard: tuple[int, int] | None) -> bool:
+        return shard is None or zlib.crc32(self.family.encode()) % shard[1] == shard[0] - 1
 
 
-def parameters_of(case_id: str) -> str:
-    return case_id.partition("[")[2].removesuffix("]")
+SWEEPS = NodeId("tests/conversion")
+# The cases that coreml_conformance makes have this in place of a path.
+GENERATED = NodeId("conformance")
+SAMPLES = NodeId("conformance::samples")
+NEIGHBOURS = NodeId("conformance::neighbours")
+MODEL = NodeId("conformance::model")
+# This is no test: it turns a failing sample into a small example.
+SHRINK = NodeId("conformance::shrink")
 
 
-def is_sweep(case_id: str) -> bool:
-    return f"{path_of(case_id)}/".startswith(f"{SWEEPS}/")
-
-
-def is_generated(case_id: str) -> bool:
-    return path_of(case_id) == GENERATED
-
-
-def enclosing(case_id: str) -> list[str]:
-    """Every target that selects this id: its folders, file, class, function, and itself."""
-    path, *names = function_of(case_id).split("::")
-    folders = path.split("/")
-    return [
-        *("/".join(folders[:end]) for end in range(1, len(folders) + 1)),
-        *("::".join([path, *names[:end]]) for end in range(1, len(names) + 1)),
-        *([case_id] if "[" in case_id else []),
-    ]
-
-
-def family(case_id: str) -> str:
-    """The same for cases that differ only in their backend, and so can share an export."""
-    return _BACKEND.sub("", case_id)
-
-
-def in_shard(case_id: str, shard: tuple[int, int] | None) -> bool:
-    return shard is None or zlib.crc32(family(case_id).encode()) % shard[1] == shard[0] - 1
-
-
-def short(case_id: str) -> str:
-    path, _, rest = case_id.partition("::")
-    if not rest or rest.startswith("Test") or path == GENERATED:
-        return rest or path
-    return f"{path.rpartition('/')[2]}::{rest}"
+def of_generated(case: coreml_conformance.CaseId) -> NodeId:
+    group = {SampleCase: SAMPLES, NeighbourCase: NEIGHBOURS, ModelCase: MODEL}[type(case)]
+    return NodeId(f"{group}[{case}]")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from coreml_workspace.ab.results.cases import Case, Outcome, Verdict
+from coreml_workspace.ab.results.cases import CaseResult, Outcome, Verdict
 from coreml_workspace.ab.results.conclusion import conclude
 from coreml_workspace.ab.results.document import ChangedCode, Results
 from coreml_workspace.ab.results.verdicts import fails_worse
@@ -51,7 +51,7 @@ def merge(shards: list[Results]) -> Results:
     return conclude(merged)
 
 
-def _rejudged(case: Case) -> Case:
+def _rejudged(case: CaseResult) -> CaseResult:
     """A stored shard may call a case still failing although its two sides show that it is worse."""
     is_worse = case.verdict == Verdict.STILL_FAILING and fails_worse(case.main, case.patched)
     return replace(case, verdict=Verdict.REGRESSED) if is_worse else case

@@ -4,46 +4,54 @@ import difflib
 from collections.abc import Mapping
 from dataclasses import replace
 
-from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import Attempt, Case, Cell, Models, Outcome, Trial, Verdict
+from coreml_workspace.ab.results.cases import (
+    CaseResult,
+    CaseRun,
+    ListedCase,
+    Models,
+    Outcome,
+    RunResult,
+    Verdict,
+)
+from coreml_workspace.ab.results.ids import NodeId
 
 DIFF_LINES = 80
 
 
-def differ(one: Attempt, other: Attempt) -> bool:
+def differ(one: RunResult, other: RunResult) -> bool:
     return (one.passed, one.failed) != (other.passed, other.failed)
 
 
-def fails_worse(main: Attempt, patched: Attempt) -> bool:
+def fails_worse(main: RunResult, patched: RunResult) -> bool:
     """Whether both fail, and the patched tree moves down the order: right, an error, wrong."""
     if not (main.failed_or_xfailed and patched.failed_or_xfailed):
         return False
     return (patched.is_wrong and not main.is_wrong) or stops_earlier(main, patched)
 
 
-def stops_earlier(main: Attempt, patched: Attempt) -> bool:
+def stops_earlier(main: RunResult, patched: RunResult) -> bool:
     """Whether a test of several models fails at one that main got right."""
     is_known = patched.outcome not in (Outcome.CRASHED, Outcome.TIMEOUT)
     return is_known and patched.right_models < main.right_models
 
 
-def needs_confirming(main: Trial, patched: Trial) -> bool:
+def needs_confirming(main: CaseRun, patched: CaseRun) -> bool:
     """Whether chance could explain the verdict, so that the case should run again."""
     if fails_worse(main.first, patched.first):
         return not main.cannot_flake
     return differ(main.first, patched.first) and not (main.cannot_flake or patched.cannot_flake)
 
 
-def verdict(main_trial: Trial, patched_trial: Trial) -> Verdict:
-    trials = (main_trial, patched_trial)
-    main, patched = main_trial.first, patched_trial.first
-    if any(each.fault for trial in trials for each in trial.attempts):
+def verdict(main_run: CaseRun, patched_run: CaseRun) -> Verdict:
+    runs = (main_run, patched_run)
+    main, patched = main_run.first, patched_run.first
+    if any(each.fault for run in runs for each in run.attempts):
         return Verdict.NOT_RUN
-    if any(differ(trial.first, trial.attempts[-1]) for trial in trials):
+    if any(differ(run.first, run.attempts[-1]) for run in runs):
         return Verdict.FLAKY
     if patched.needs and not main.passed:
         return Verdict.NOT_RUN
-    if fails_worse(_summary(main_trial), _summary(patched_trial)):
+    if fails_worse(_summary(main_run), _summary(patched_run)):
         return Verdict.REGRESSED
     failed_before = main.failed_or_xfailed
     if patched.failed:
@@ -58,13 +66,15 @@ def verdict(main_trial: Trial, patched_trial: Trial) -> Verdict:
 
 
 def judge(
-    case_id: str, cell: Cell, main: Trial, patched: Trial, own: Mapping[str, list[str]]
-) -> Case:
+    listed: ListedCase, main: CaseRun, patched: CaseRun, own: Mapping[NodeId, list[str]]
+) -> CaseResult:
     """`own` has the targets that must pass, each with the patches that add or edit it."""
-    owners = [own[target] for target in ids.enclosing(case_id) if target in own]
-    case = Case(
-        case_id,
-        *cell,
+    owners = [own[target] for target in listed.id.enclosing if target in own]
+    case = CaseResult(
+        listed.id,
+        listed.backend,
+        listed.precision,
+        listed.frontend,
         main=_summary(main),
         patched=_summary(patched),
         verdict=verdict(main, patched),
@@ -81,15 +91,14 @@ def judge(
 
 
 def diff(before: str, after: str) -> str:
-    lines = list(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=2))[
-        2:
-    ]
+    whole = difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=2)
+    lines = list(whole)[2:]  # The first two name the files.
     more = [f"... {len(lines) - DIFF_LINES} more lines"] if len(lines) > DIFF_LINES else []
     return "\n".join(lines[:DIFF_LINES] + more)
 
 
-def _summary(trial: Trial) -> Attempt:
-    shown = max(trial.attempts, key=lambda each: (bool(each.fault), each.is_wrong, each.failed))
-    if len(trial.attempts) == 1:
+def _summary(run: CaseRun) -> RunResult:
+    shown = max(run.attempts, key=lambda each: (bool(each.fault), each.is_wrong, each.failed))
+    if len(run.attempts) == 1:
         return shown
-    return replace(shown, attempts=tuple(each.outcome for each in trial.attempts))
+    return replace(shown, attempts=tuple(each.outcome for each in run.attempts))

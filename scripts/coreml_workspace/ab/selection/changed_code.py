@@ -1,4 +1,4 @@
-"""The pieces of source that a change alters, and which lines stand for each on both trees."""
+"""The symbols of source that a change alters, and which lines stand for each on both trees."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from coreml_workspace.ab.code import footprints
 from coreml_workspace.ab.code.changes import FileChange, StepChange
 from coreml_workspace.ab.code.footprints import Footprint
 from coreml_workspace.ab.code.outline import Kind, qualified
-from coreml_workspace.ab.code.users import Definition, Tracer, definitions_of
+from coreml_workspace.ab.code.users import Definition, UsageFinder, definitions_of
 from coreml_workspace.ab.execution import conditions
 from coreml_workspace.ab.execution.sources import Sources
 from coreml_workspace.ab.selection import registrations
@@ -21,7 +21,7 @@ _DOCUMENTS = (".md", ".rst")
 
 
 @dataclass(frozen=True)
-class Piece:
+class ChangedSymbol:
     """A function, what an import-time statement defines, a data file or a C++ file."""
 
     path: str
@@ -39,30 +39,28 @@ class Piece:
     lost_ops: frozenset[str] = frozenset()
 
 
-def between(sources: Sources, old: str, new: str) -> list[Piece]:
-    key = conditions.digest(["pieces", conditions.tool_id(), old])
-    pieces: list[Piece] | None = sources.store.get(key, new)
-    if pieces is None:
-        pieces = []
-        for path, blobs in sources.changed_files(old, new).items():
-            if is_native_source(path):
-                pieces.append(Piece(path, path.rpartition("/")[2], at_import=True))
-            elif not path.startswith("coremltools/") or is_test_path(path):
-                continue
-            elif path.endswith(".py"):
-                change = sources.file_change(path, *blobs)
-                pieces += _functions(path, change)
-                pieces += _import_time(sources, old, new, path, change)
-            elif not path.endswith(_DOCUMENTS):
-                pieces.append(Piece(path, path.rpartition("/")[2], at_import=True))
-        pieces = _with_op_names(sources, old, new, pieces)
-        sources.store.put(key, new, pieces)
-    return pieces
+def between(sources: Sources, old: str, new: str) -> list[ChangedSymbol]:
+    inputs = ["symbols", conditions.tool_id(), old, new]
+    return sources.store.memo(inputs, lambda: _between(sources, old, new))
 
 
-def _with_op_names(sources: Sources, old: str, new: str, pieces: list[Piece]) -> list[Piece]:
+def _between(sources: Sources, old: str, new: str) -> list[ChangedSymbol]:
+    symbols = []
+    for path, blobs in sources.changed_files(old, new).items():
+        in_package = path.startswith("coremltools/") and not is_test_path(path)
+        if in_package and path.endswith(".py"):
+            change = sources.file_change(path, *blobs)
+            symbols += [*_functions(path, change), *_import_time(sources, old, new, path, change)]
+        elif is_native_source(path) or (in_package and not path.endswith(_DOCUMENTS)):
+            symbols.append(ChangedSymbol(path, path.rpartition("/")[2], at_import=True))
+    return _with_op_names(sources, old, new, symbols)
+
+
+def _with_op_names(
+    sources: Sources, old: str, new: str, symbols: list[ChangedSymbol]
+) -> list[ChangedSymbol]:
     """Executing a translation under one of its names says nothing of the others."""
-    files = {p.path for p in pieces if p.path.startswith(TRANSLATIONS) and p.path.endswith(".py")}
+    files = {p.path for p in symbols if p.path.startswith(TRANSLATIONS) and p.path.endswith(".py")}
     before, after = (
         {
             (path, name): ops
@@ -73,45 +71,47 @@ def _with_op_names(sources: Sources, old: str, new: str, pieces: list[Piece]) ->
     )
     kept = frozenset[str]().union(*after.values())
 
-    def named(piece: Piece) -> Piece:
-        was, now = (side.get((piece.path, piece.name), frozenset()) for side in (before, after))
-        return replace(piece, op_names=was ^ now, lost_ops=was - kept)
+    def named(symbol: ChangedSymbol) -> ChangedSymbol:
+        was, now = (side.get((symbol.path, symbol.name), frozenset()) for side in (before, after))
+        return replace(symbol, op_names=was ^ now, lost_ops=was - kept)
 
-    return list(map(named, pieces))
+    return list(map(named, symbols))
 
 
-def located(sources: Sources, pieces: list[Piece], pin: str, new: str) -> list[Piece]:
-    """The pieces of a change that has another base, in the pin's lines, which the survey has."""
-    since_pin = {(piece.path, piece.name): piece for piece in between(sources, pin, new)}
+def located(
+    sources: Sources, symbols: list[ChangedSymbol], pin: str, new: str
+) -> list[ChangedSymbol]:
+    """The symbols of a change that has another base, in the pin's lines, which the survey has."""
+    since_pin = {(symbol.path, symbol.name): symbol for symbol in between(sources, pin, new)}
     on_pin = set(sources.files(pin))
-    found: dict[tuple[str, str], Piece] = {}
-    for piece in pieces:
-        path, name = key = piece.path, piece.name
+    found: dict[tuple[str, str], ChangedSymbol] = {}
+    for symbol in symbols:
+        path, name = key = symbol.path, symbol.name
         functions = (
-            sources.outline(pin, path).functions if path in on_pin and not piece.at_import else {}
+            sources.outline(pin, path).functions if path in on_pin and not symbol.at_import else {}
         )
-        if key in since_pin and (since_pin[key].on_main or not piece.on_main):
+        if key in since_pin and (since_pin[key].on_main or not symbol.on_main):
             found[key] = since_pin[key]
         elif name in functions:
             lines = {path: functions[name].span}
-            found[key] = replace(piece, on_main=lines, nearest=lines)
+            found[key] = replace(symbol, on_main=lines, nearest=lines)
         else:
-            found[key] = replace(piece, on_main={}, nearest={})
+            found[key] = replace(symbol, on_main={}, nearest={})
             # The pin lacks it, so what has changed round it since must lead there.
             found |= {k: other for k, other in since_pin.items() if k[0] == path and other.on_main}
     return list(found.values())
 
 
-def _functions(path: str, change: FileChange) -> Iterator[Piece]:
+def _functions(path: str, change: FileChange) -> Iterator[ChangedSymbol]:
     for function in change.functions:
         on_main = {path: function.old_span} if function.old_span else {}
         name, nearest = function.name.partition("#")[0], {path: function.old_lines}
-        yield Piece(path, name, on_main, {path: function.new_span}, nearest, function.hunks)
+        yield ChangedSymbol(path, name, on_main, {path: function.new_span}, nearest, function.hunks)
 
 
 def _import_time(
     sources: Sources, old: str, new: str, path: str, change: FileChange
-) -> Iterator[Piece]:
+) -> Iterator[ChangedSymbol]:
     had = {function.name for function in change.functions if function.old_span}
     by_name: dict[str, list[StepChange]] = {}
     for step in change.steps:
@@ -132,16 +132,16 @@ def _import_time(
             continue  # only changed functions use it
         hunks = (tuple(lines),) if lines else ()
         patched = patched or {path: footprints.IMPORTED}
-        yield Piece(path, name, on_main, patched, on_main, hunks, at_import=True)
+        yield ChangedSymbol(path, name, on_main, patched, on_main, hunks, at_import=True)
 
 
-def tracer(sources: Sources, tree: str) -> Tracer:
-    return Tracer(partial(sources.with_word, tree), partial(sources.outline, tree))
+def usage_finder(sources: Sources, tree: str) -> UsageFinder:
+    return UsageFinder(partial(sources.with_word, tree), partial(sources.outline, tree))
 
 
 def _users(sources: Sources, tree: str, definitions: list[Definition]) -> Footprint:
     spans = (
         {path: sources.outline(tree, path).functions[name].span}
-        for path, name in tracer(sources, tree).users(definitions)
+        for path, name in usage_finder(sources, tree).users(definitions)
     )
     return footprints.union(*spans)

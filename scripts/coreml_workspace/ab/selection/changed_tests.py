@@ -8,6 +8,7 @@ from coreml_workspace.ab.code.outline import Kind, qualified
 from coreml_workspace.ab.code.users import Definition
 from coreml_workspace.ab.execution import conditions
 from coreml_workspace.ab.execution.sources import NotPython, Sources, is_test_module, parse
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.ab.selection import changed_code
 from coreml_workspace.git.commits import Commit
 from coreml_workspace.series.trees import is_test_path
@@ -22,21 +23,17 @@ _CLASS_START = re.compile(rb"(?<=\n\n)(?=class \w)")
 class ChangedTests:
     """Each is a target, such as `FILE::Class::function`, `FILE::TABLE` or `FILE`."""
 
-    added: set[str] = field(default_factory=set)
+    added: set[NodeId] = field(default_factory=set)
     # Tests that are new or differ, and classes whose shared code differs.
-    to_run: set[str] = field(default_factory=set)
+    to_run: set[NodeId] = field(default_factory=set)
     # What existed before, and is now different or gone.
-    edited: set[str] = field(default_factory=set)
+    edited: set[NodeId] = field(default_factory=set)
 
 
 def between(sources: Sources, old: str, new: str) -> ChangedTests:
     """Both are ids, of commits or trees. Raises NotPython."""
-    key = conditions.digest(["tests", conditions.tool_id(), old, new])
-    found: ChangedTests | None = sources.store.get(key)
-    if found is None:
-        found = _between(sources, old, new)
-        sources.store.put(key, "", found)
-    return found
+    inputs = ["tests", conditions.tool_id(), old, new]
+    return sources.store.memo(inputs, lambda: _between(sources, old, new))
 
 
 def _between(sources: Sources, old: str, new: str) -> ChangedTests:
@@ -45,7 +42,7 @@ def _between(sources: Sources, old: str, new: str) -> ChangedTests:
         if not is_test_path(path):
             continue
         if not path.endswith(".py"):
-            found.edited.update([path] if before else [])
+            found.edited.update([NodeId(path)] if before else [])
             continue
         one = in_file(path, sources.blob(before), sources.blob(after))
         # A new file's own code reaches no existing test, unless pytest loads it for all of them.
@@ -53,27 +50,26 @@ def _between(sources: Sources, old: str, new: str) -> ChangedTests:
             found.edited |= one.edited
         if is_test_module(path):
             found.added |= one.added
-            found.to_run |= one.to_run | ({path} if not before else set())
+            found.to_run |= one.to_run | ({NodeId(path)} if not before else set())
     for edited in found.edited:
-        if edited.count("::") == 1 and not edited.partition("::")[2].lower().startswith("test"):
+        if len(edited.names) == 1 and not edited.qualname.lower().startswith("test"):
             found.to_run.update(affected(sources, new, edited))
     return found
 
 
-def affected(sources: Sources, tree: str, edited: str) -> list[str]:
-    """The tests or the class that an edit bears on. Nothing, if it may bear on any test."""
-    path, _, name = edited.partition("::")
-    owner = name.partition("::")[0]
-    if not (name and is_test_module(path)):
+def affected(sources: Sources, tree: str, edited: NodeId) -> list[NodeId]:
+    """List the tests or the class that an edit bears on, or nothing if it may bear on any test."""
+    if not (edited.names and is_test_module(edited.path)):
         return []
-    if is_test_name(name.replace("::", ".")):
+    if is_test_name(edited.qualname):
         return [edited]
+    path, owner = edited.path, edited.names[0]
     if owner.startswith("Test"):
-        return [f"{path}::{owner}"]
-    users = changed_code.tracer(sources, tree).users([Definition(path, "", owner)])
+        return [NodeId(f"{path}::{owner}")]
+    users = changed_code.usage_finder(sources, tree).users([Definition(path, "", owner)])
     if len(users) > MOST_USERS or not all(is_test_name(user) for _, user in users):
         return []
-    return sorted(f"{file}::{user.replace('.', '::')}" for file, user in users)
+    return sorted(NodeId(f"{file}::{user.replace('.', '::')}") for file, user in users)
 
 
 def in_commit(sources: Sources, commit: Commit) -> ChangedTests:
@@ -84,8 +80,8 @@ def in_commit(sources: Sources, commit: Commit) -> ChangedTests:
 
 
 def in_file(path: str, before: bytes, after: bytes) -> ChangedTests:
-    def target(name: str) -> str:
-        return "::".join([path, *filter(None, name.partition("#")[0].split("."))])
+    def target(name: str) -> NodeId:
+        return NodeId("::".join([path, *filter(None, name.partition("#")[0].split("."))]))
 
     try:
         old, new = (parse(path, text) for text in _without_common_classes(before, after))
@@ -111,6 +107,15 @@ def in_file(path: str, before: bytes, after: bytes) -> ChangedTests:
         if owner.startswith("Test") and not is_test_name(name) and not _is_gone(change, owner):
             found.to_run.add(target(owner))
     return found
+
+
+def only_class(text: bytes, name: str) -> bytes:
+    """Cut a file down to the parts that define this class, if that leaves valid Python."""
+    parts = b"".join(p for p in _CLASS_START.split(text) if f"class {name}".encode() in p)
+    try:
+        return parts if parse("", parts).steps else text
+    except NotPython:  # The cut fell inside a string.
+        return text
 
 
 def _without_common_classes(before: bytes, after: bytes) -> list[bytes]:
@@ -139,7 +144,7 @@ def _edited_by(step: StepChange) -> list[str]:
         return [] if step.kind in (Kind.IMPORT, Kind.FUNCTION) else names
     if step.replaces:
         return [step.scope] if step.replaces == Kind.IMPORT else names
-    return [step.scope] if step.acts_unasked else []
+    return [step.scope] if step.runs_implicitly else []
 
 
 def _is_gone(change: FileChange, name: str) -> bool:

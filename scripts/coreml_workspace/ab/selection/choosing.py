@@ -2,82 +2,113 @@
 
 import coreml_conformance
 from coreml_workspace import config
-from coreml_workspace.ab.execution.runner import Runner, together
+from coreml_workspace.ab.code.changes import is_test_name
+from coreml_workspace.ab.execution.runner import Runner, gather
+from coreml_workspace.ab.execution.store import digest
 from coreml_workspace.ab.execution.tree import InvalidRun
-from coreml_workspace.ab.results import generated_ids, ids
+from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.cases import ListedCase
+from coreml_workspace.ab.results.document import SelectionFacts
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.ab.selection import budget, changed_code, changed_tests, reach
-from coreml_workspace.ab.selection.changed_code import Piece
+from coreml_workspace.ab.selection.changed_code import ChangedSymbol
 from coreml_workspace.ab.selection.chosen import Selection
-from coreml_workspace.ab.selection.generated import Generator
+from coreml_workspace.ab.selection.generated import GeneratedCases
 from coreml_workspace.ab.selection.names import Names
-from coreml_workspace.ab.selection.subject import Subject, Whose, Wishes
+from coreml_workspace.ab.selection.subject import ChangeKind, Criteria, Subject
 from coreml_workspace.ab.selection.survey import Survey
-from coreml_workspace.ab.worker.messages import ListedCase, Listing, ListTests
+from coreml_workspace.ab.worker.messages import Listing, ListTests
 from coreml_workspace.git.run import tree_of
 from coreml_workspace.output import some
 
 
-class Chooser:
+class Selector:
     """Raises WorkspaceError for a name that is nowhere, and for a file that is not Python."""
 
-    def __init__(self, runner: Runner, subject: Subject, wishes: Wishes) -> None:
-        self.runner, self.subject, self.wishes = runner, subject, wishes
+    def __init__(self, runner: Runner, subject: Subject, criteria: Criteria) -> None:
+        self.runner, self.subject, self.criteria = runner, subject, criteria
         workspace, sources, tip = runner.workspace, runner.sources, subject.patched.id
         slices = config.load(workspace).slices
-        self.named = Names(workspace, sources, tip, slices).resolve(wishes.names)
-        self.slices = sorted({target for each in slices.values() for target in each})
+        self.named = Names(workspace, sources, tip, slices).resolve(criteria.names)
+        self.slices = sorted({NodeId(target) for each in slices.values() for target in each})
         self.sweeps = [ids.SWEEPS] if any(workspace.sweeps.rglob("test_*.py")) else []
         self.tests = changed_tests.between(sources, subject.base, tip)
-        pieces = changed_code.between(sources, subject.base, tip)
-        pieces = [piece for piece in pieces if piece.path not in subject.uncompiled]
-        self.selection = Selection(pieces, self._own())
+        symbols = changed_code.between(sources, subject.base, tip)
+        symbols = [symbol for symbol in symbols if symbol.path not in subject.uncompiled]
+        self.selection = Selection(symbols, self._own())
+        self.generated = GeneratedCases(runner, subject, criteria, self.selection)
+        if subject.uncompiled:
+            self.selection.unproven.append(
+                f"the change to {some(subject.uncompiled)} was not compiled: run "
+                "`build --source submodule --native cmake` (coremlpython/ needs a Mac)"
+            )
 
     async def choose(self) -> Selection:
         subject, selection = self.subject, self.selection
-        survey, pieces = Survey(self.runner, subject.surveyed), selection.pieces
+        survey, symbols = Survey(self.runner, subject.surveyed), selection.symbols
         if tree_of(self.runner.workspace.patched, subject.base) != survey.tree.id:
-            pieces = changed_code.located(
-                self.runner.sources, pieces, survey.tree.id, subject.patched.id
+            symbols = changed_code.located(
+                self.runner.sources, symbols, survey.tree.id, subject.patched.id
             )
-        if self.named or self.wishes.model:
+        if self.named or self.criteria.model:
             await self._add_named()
-            reach.describe_the_rest(selection, survey, pieces)
+            reach.note_what_else_is_reached(selection, survey, symbols)
             return selection
-        if lost := sorted({op for piece in selection.pieces for op in piece.lost_ops}):
+        if lost := sorted({op for symbol in selection.symbols for op in symbol.lost_ops}):
             selection.unproven.append(
                 f"no translation is registered for {some(lost)} any more: register it again, or "
                 "name the tests that show that such models still convert"
             )
         await self._add_own()
-        is_series = subject.whose == Whose.SERIES
+        is_series = subject.kind == ChangeKind.SERIES
         if is_series:
             await self._add_whole("the slices of workspace.toml", self.slices)
             await self._add_whole("the sweeps", self.sweeps)
         await self._add_classes()
-        if self.wishes.keyword:
-            await self._add_matching(survey, pieces)
+        if self.criteria.keyword:
+            await self._add_matching(survey, symbols)
             return selection
         # The survey has the old cases of an edited test, which the patched tree may not have.
-        excluded = {*selection.targets, *(test for test in self.tests.edited if "::" in test)}
+        excluded = {*selection.targets, *(test for test in self.tests.edited if test.names)}
         slices = self.slices if self.sweeps and not is_series else []
-        await reach.add_reached(selection, survey, pieces, slices, excluded, self.wishes.budget)
-        await Generator(self.runner, subject, self.wishes, selection).add(pieces)
+        await reach.add_reached(selection, survey, symbols, slices, excluded, self.criteria.budget)
+        await self.generated.add(symbols)
         return selection
 
-    def _own(self) -> dict[str, list[str]]:
-        own: dict[str, list[str]] = {target: [] for target in self.tests.to_run}
+    def facts(self) -> SelectionFacts:
+        """Describe what has been chosen so far, for results.json."""
+        criteria, selection = self.criteria, self.selection
+        targets = sorted(set(selection.targets))
+        # What a change reaches need not fill the matrix. Slices and named classes must.
+        is_whole_series = self.subject.kind == ChangeKind.SERIES and not criteria.named
+        is_listed = bool(criteria.names) or is_whole_series
+        single = all("::test" in target or target.is_generated for target in targets)
+        return SelectionFacts(
+            targets=list(map(str, targets)),
+            keyword=criteria.keyword,
+            shard=criteria.shard,
+            whole_tests=not criteria.keyword and all(each == each.function for each in targets),
+            size=len(selection.cases),
+            whole_matrix=is_listed and not criteria.keyword and not single,
+            named=criteria.named,
+            reasons=selection.reasons,
+            digest=digest(sorted(selection.cases)),
+        )
+
+    def _own(self) -> dict[NodeId, list[str]]:
+        own: dict[NodeId, list[str]] = {target: [] for target in self.tests.to_run}
         for patch in self.subject.patches:
             for target in changed_tests.in_commit(self.runner.sources, patch).to_run:
-                if not self.tests.to_run.isdisjoint(ids.enclosing(target)):
+                if not self.tests.to_run.isdisjoint(target.enclosing):
                     own.setdefault(target, []).append(patch.slug)
-        return own | ({ids.SWEEPS: []} if self.subject.whose == Whose.SERIES else {})
+        return own | ({ids.SWEEPS: []} if self.subject.kind == ChangeKind.SERIES else {})
 
     async def _add_named(self) -> None:
-        cases = coreml_conformance.model_cases(self.wishes.model) if self.wishes.model else []
-        self.selection.add("your model, in every cell", map(_listed, cases))
-        typed = [target for target in self.named if ids.is_generated(target)]
-        parsed = (coreml_conformance.parse(ids.parameters_of(target)) for target in typed)
-        self.selection.add("the generated cases that you named", map(_listed, parsed))
+        cases = coreml_conformance.model_cases(self.criteria.model) if self.criteria.model else []
+        self.selection.add("your model, in every cell", map(ListedCase.of_generated, cases))
+        typed = [target for target in self.named if target.is_generated]
+        parsed = (ListedCase.of_generated(target.generated) for target in typed)
+        self.selection.add("the generated cases that you named", parsed)
         self.selection.targets += typed
         await self._add_whole("the tests that you named", [t for t in self.named if t not in typed])
 
@@ -87,8 +118,7 @@ class Chooser:
         for target, (_, patched) in found.items():
             if package := next(iter(patched.needs.values()), None):
                 self.selection.unproven.append(
-                    f"{ids.short(target)} cannot run without {package}: "
-                    f"run `build --with {package}`"
+                    f"{target.short} cannot run without {package}: run `build --with {package}`"
                 )
             elif not patched.matched and _should_have_cases(target):
                 self.selection.problems.append(
@@ -97,66 +127,59 @@ class Chooser:
                 )
         self._take("the tests that it adds or edits", found)
 
-    async def _add_whole(self, why: str, targets: list[str]) -> None:
+    async def _add_whole(self, why: str, targets: list[NodeId]) -> None:
         found = await self._listings(targets)
         for target, (main, patched) in found.items():
             if package := next(iter(patched.needs.values()), None):
                 self.selection.notes.append(
                     f"Not run without {package} (`build --with {package}`): "
-                    f"{some(sorted(map(ids.short, patched.needs)))}."
+                    f"{some(sorted(path.short for path in patched.needs))}."
                 )
             elif not (main.matched or patched.matched):
                 self.selection.invalid.append(f"no test matches {target}: correct the name")
         self._take(why, found)
 
     async def _add_classes(self) -> None:
-        classes = {test.rpartition("::")[0] for test in self.tests.added if test.count("::") > 1}
+        classes = {test.enclosing[-2] for test in self.tests.added if len(test.names) > 1}
         whole = set(self.selection.targets)
-        wanted = sorted(name for name in classes if whole.isdisjoint(ids.enclosing(name)))
+        wanted = sorted(name for name in classes if whole.isdisjoint(name.enclosing))
         for name, listings in (await self._listings(wanted)).items():
-            others: dict[str, list[ListedCase]] = {}
+            others: dict[NodeId, list[ListedCase]] = {}
             for case in {case.id: case for found in listings for case in found.cases}.values():
-                if case.id not in self.selection.cells:
-                    others.setdefault(ids.function_of(case.id), []).append(case)
-            cases = budget.of_tests(others, budget.FOR_A_CLASS if self.wishes.budget else None)
+                if case.id not in self.selection.cases:
+                    others.setdefault(case.id.function, []).append(case)
+            cases = budget.of_tests(others, budget.FOR_A_CLASS if self.criteria.budget else None)
             left_out = sum(map(len, others.values())) - len(cases)
-            self.selection.add(
-                f"the rest of {ids.short(name)}, which gains a test", cases, left_out
-            )
+            self.selection.add(f"the rest of {name.short}, which gains a test", cases, left_out)
 
-    async def _add_matching(self, survey: Survey, pieces: list[Piece]) -> None:
+    async def _add_matching(self, survey: Survey, symbols: list[ChangedSymbol]) -> None:
         """With -k alone: the matching cases of all tests that reach the change, with no budget."""
-        await survey.extend_for(pieces)
-        hits = {case_id for piece in pieces for case_id in budget.reaching(piece, survey.records)}
-        reached = set(map(ids.function_of, hits))
-        files = sorted(set(map(ids.path_of, reached)))
-        queries = (ListTests(file, self.wishes.keyword) for file in files)
-        found = await together(*(self.runner.listing(survey.tree, query) for query in queries))
-        cases = (c for each in found for c in each.cases if ids.function_of(c.id) in reached)
+        await survey.extend_for(symbols)
+        reached = {hit.function for symbol in symbols for hit in survey.reaching(symbol.on_main)}
+        files = sorted({test.path for test in reached})
+        queries = (ListTests(file, self.criteria.keyword) for file in files)
+        found = await gather(*(self.runner.listing(survey.tree, query) for query in queries))
+        cases = (c for each in found for c in each.cases if c.id.function in reached)
         self.selection.add("tests that reach the change, and match -k", cases)
         self.selection.notes.append("This verdict is about the cases that match -k alone.")
 
-    async def _listings(self, targets: list[str]) -> dict[str, tuple[Listing, Listing]]:
+    async def _listings(self, targets: list[NodeId]) -> dict[NodeId, tuple[Listing, Listing]]:
         """Main's and the patched tree's, so that a case which is gone is seen."""
         trees = (self.subject.main, self.subject.patched)
         asked = [(tree, target) for target in targets for tree in trees]
-        found = await together(
-            *(self.runner.listing(tree, ListTests(t, self.wishes.keyword)) for tree, t in asked)
+        found = await gather(
+            *(self.runner.listing(tree, ListTests(t, self.criteria.keyword)) for tree, t in asked)
         )
         for (tree, _), listing in reversed(list(zip(asked, found, strict=True))):
             if listing.errors:
-                raise InvalidRun(tree, listing.errors[0])
+                raise InvalidRun(tree, listing.errors[0], listing.failed_imports[0])
         return dict(zip(targets, zip(found[::2], found[1::2], strict=True), strict=True))
 
-    def _take(self, why: str, found: dict[str, tuple[Listing, Listing]]) -> None:
+    def _take(self, why: str, found: dict[NodeId, tuple[Listing, Listing]]) -> None:
         self.selection.targets += found
         self.selection.add(why, (c for pair in found.values() for each in pair for c in each.cases))
 
 
-def _should_have_cases(target: str) -> bool:
+def _should_have_cases(target: NodeId) -> bool:
     """A new class or file may hold only helpers."""
-    return target.rpartition("::")[2].startswith("test") and "::" in target
-
-
-def _listed(case: coreml_conformance.CaseId) -> ListedCase:
-    return ListedCase(generated_ids.id_of(case), generated_ids.cell_of(case))
+    return is_test_name(target.qualname)

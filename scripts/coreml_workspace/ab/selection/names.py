@@ -8,7 +8,8 @@ from pathlib import Path
 
 import coreml_conformance
 from coreml_workspace.ab.execution.sources import Sources, is_test_module
-from coreml_workspace.ab.results import generated_ids, ids
+from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.workspace import Workspace
 
@@ -22,15 +23,15 @@ class Names:
         self.workspace, self.sources, self.tree = workspace, sources, tree
         self.slices = {SWEEPS_SLICE: (ids.SWEEPS,), **slices}
 
-    def resolve(self, words: Sequence[str]) -> list[str]:
-        return sorted({target for word in words for target in self._targets(word)})
+    def resolve(self, words: Sequence[str]) -> list[NodeId]:
+        return sorted({NodeId(target) for word in words for target in self._targets(word)})
 
     def _targets(self, word: str) -> Sequence[str]:
         if word in self.slices:
             return self.slices[word]
         with contextlib.suppress(coreml_conformance.ConformanceError):
-            case = ids.parameters_of(word) if ids.is_generated(word) else word
-            return [generated_ids.id_of(coreml_conformance.parse(case))]
+            case = NodeId(word).parameters if NodeId(word).is_generated else word
+            return [ids.of_generated(coreml_conformance.parse(case))]
         head, separator, rest = word.partition("::")
         return [(self._path(head) if "/" in head else self._find(head)) + separator + rest]
 
@@ -38,9 +39,11 @@ class Names:
         resolved = Path(typed).resolve()
         roots = (self.workspace.patched.resolve(), self.workspace.root.resolve())
         inside = [resolved.relative_to(root) for root in roots if resolved.is_relative_to(root)]
-        known = {outer for file in self.sources.files(self.tree) for outer in ids.enclosing(file)}
+        known = {
+            outer for file in self.sources.files(self.tree) for outer in NodeId(file).enclosing
+        }
         for path in (candidate.as_posix() for candidate in (Path(typed), *inside)):
-            is_sweep = ids.is_sweep(path) and (self.workspace.root / path).exists()
+            is_sweep = NodeId(path).is_sweep and (self.workspace.root / path).exists()
             if is_sweep or (path.startswith("coremltools") and path in known):
                 return path
         raise WorkspaceError(
@@ -52,7 +55,7 @@ class Names:
         sliced = sorted({target for each in self.slices.values() for target in each})
         found = [target for target in sliced if target.endswith(f"::{name}")]
         found = found or list(self._search(name))
-        found = [target for target in found if ids.path_of(target) == TORCH_OPS] or found
+        found = [target for target in found if NodeId(target).path == TORCH_OPS] or found
         if len(found) > 1:
             raise WorkspaceError(f"{name} is ambiguous: give one of {', '.join(found)}")
         if not found:

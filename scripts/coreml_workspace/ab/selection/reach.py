@@ -4,57 +4,56 @@ from collections.abc import Collection
 
 from coreml_workspace.ab.code import footprints
 from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.ab.selection import budget
-from coreml_workspace.ab.selection.changed_code import Piece
+from coreml_workspace.ab.selection.changed_code import ChangedSymbol
 from coreml_workspace.ab.selection.chosen import Selection
 from coreml_workspace.ab.selection.survey import Survey
 from coreml_workspace.output import count, some
 
-# A piece that more tests than this reach is not about any one of them.
+# A symbol that more tests than this reach is not about any one of them.
 FEW_TESTS = 30
 
 
 async def add_reached(
     selection: Selection,
     survey: Survey,
-    pieces: list[Piece],
+    symbols: list[ChangedSymbol],
     slices: Collection[str],
     excluded: Collection[str],
     limited: bool,
 ) -> None:
     """With `slices`, a change that is about one of them gets the sweeps that it reaches too."""
-    await survey.extend_for(pieces)
-    for piece in pieces if slices else ():
-        tests = set(map(ids.function_of, budget.reaching(piece, survey.records)))
+    await survey.extend_for(symbols)
+    for symbol in symbols if slices else ():
+        tests = {case_id.function for case_id in survey.reaching(symbol.on_main)}
         if len(tests) <= FEW_TESTS and any(_lies_in(test, slices) for test in tests):
             await survey.add([ids.SWEEPS])
 
-    records = {i: r for i, r in survey.records.items() if not _lies_in(i, excluded)}
-    imports = footprints.union(*{id(r.imports): r.imports for r in records.values()}.values())
-    hits = {id(piece): budget.reaching(piece, records) for piece in pieces}
-    untraced = [
-        piece
-        for piece in pieces
-        if not budget.reaching(piece, survey.records)
-        if piece.at_import or footprints.overlap(imports, piece.on_main)
-    ]
-    traced = [piece for piece in pieces if hits[id(piece)]]
+    runs = {i: r for i, r in survey.runs.items() if not _lies_in(i, excluded)}
+    imports = footprints.union(*{id(r.imports): r.imports for r in runs.values()}.values())
+    traced, untraced = [], []
+    for symbol in symbols:
+        reaching = survey.reaching(symbol.on_main)
+        if hits := [case_id for case_id in reaching if case_id in runs]:
+            traced.append((symbol, hits))
+        elif not reaching and (symbol.at_import or footprints.overlap(imports, symbol.on_main)):
+            untraced.append(symbol)
     share = budget.share(len(traced) + bool(untraced)) if limited else None
     samples = [
-        (
-            f"reach {piece.name}",
-            budget.for_piece(piece, hits[id(piece)], survey.functions, records, share),
-        )
-        for piece in traced
+        (f"reach {symbol.name}", budget.for_symbol(symbol, hits, survey.functions, runs, share))
+        for symbol, hits in traced
     ]
     if untraced:
-        why = f"may use {some([piece.name for piece in untraced])}, which no case can be traced to"
+        why = (
+            f"may use {some([symbol.name for symbol in untraced])}, which no case can be traced to"
+        )
         samples.append(
-            (why, budget.for_piece(untraced[0], list(records), survey.functions, records, share))
+            (why, budget.for_symbol(untraced[0], list(runs), survey.functions, runs, share))
         )
 
-    chosen = {case.id for _, sample in samples for case in sample.cases} | selection.cells.keys()
-    counted: set[str] = set()
+    chosen = {case.id for _, sample in samples for case in sample.cases} | selection.cases.keys()
+    counted: set[NodeId] = set()
     for why, sample in samples:
         left_out = sum(
             case.id not in chosen
@@ -62,7 +61,7 @@ async def add_reached(
             for case in survey.functions[name]
         )
         counted.update(sample.functions)
-        names = some([ids.short(name) for name in sample.functions])
+        names = some([name.short for name in sample.functions])
         text = f"tests that {why}: {names}"
         if not sample.covers_every_value:
             text = f"a seeded sample of the {count(len(sample.functions), 'test')} that {why}"
@@ -70,23 +69,25 @@ async def add_reached(
     selection.notes += _gaps(survey)
 
 
-def describe_the_rest(selection: Selection, survey: Survey, pieces: list[Piece]) -> None:
-    """When the user names tests: say what else the change reaches, but run no survey for that."""
-    if not pieces:
+def note_what_else_is_reached(
+    selection: Selection, survey: Survey, symbols: list[ChangedSymbol]
+) -> None:
+    """When the user names tests, say what else the change reaches, but run no survey for that."""
+    if not symbols:
         return
-    if not survey.load_stored(pieces):
+    if not survey.load_stored(symbols):
         selection.notes.append(
             f"This verdict is about the named tests alone. The change alters "
-            f"{some(sorted({piece.name for piece in pieces}))}: with no names, `test` finds what "
-            "else reaches that."
+            f"{some(sorted({symbol.name for symbol in symbols}))}: with no names, `test` finds "
+            "what else reaches that."
         )
         return
-    ran = set(map(ids.function_of, selection.cells))
+    ran = {case_id.function for case_id in selection.cases}
     others = dict.fromkeys(
-        ids.short(name)
-        for piece in pieces
-        if (hits := budget.reaching(piece, survey.records))
-        for name in budget.ranked_tests(piece, hits, survey.records)
+        name.short
+        for symbol in symbols
+        if (hits := survey.reaching(symbol.on_main))
+        for name in budget.ranked_tests(symbol, hits, survey.runs)
         if name not in ran
     )
     rest = f"also reaches {some(list(others))}" if others else "reaches no other surveyed test"
@@ -96,10 +97,10 @@ def describe_the_rest(selection: Selection, survey: Survey, pieces: list[Piece])
 def _gaps(survey: Survey) -> list[str]:
     lacking: dict[str, set[str]] = {}
     for path, package in survey.needs.items():
-        lacking.setdefault(package, set()).add(ids.short(path).rpartition("/")[2])
-    for case_id, record in survey.records.items():
-        if package := record.trial.first.needs:
-            lacking.setdefault(package, set()).add(ids.short(ids.function_of(case_id)))
+        lacking.setdefault(package, set()).add(path.short.rpartition("/")[2])
+    for case_id, run in survey.runs.items():
+        if package := run.first.needs:
+            lacking.setdefault(package, set()).add(case_id.function.short)
     return [
         *(f"Not surveyed: {error}." for error in sorted(set(survey.errors))),
         *(
@@ -109,5 +110,5 @@ def _gaps(survey: Survey) -> list[str]:
     ]
 
 
-def _lies_in(case_id: str, targets: Collection[str]) -> bool:
-    return any(outer in targets for outer in ids.enclosing(case_id))
+def _lies_in(case_id: NodeId, targets: Collection[str]) -> bool:
+    return any(outer in targets for outer in case_id.enclosing)

@@ -8,7 +8,7 @@ from coreml_workspace.ab.execution.tree import Tree
 from coreml_workspace.series.patch import Patch
 
 
-class Whose(Enum):
+class ChangeKind(Enum):
     SERIES = auto()  # it has the slices and the sweeps too
     OURS = auto()  # one of its patches, alone
     THEIRS = auto()  # someone else's, whose commits the user cannot reword
@@ -17,7 +17,7 @@ class Whose(Enum):
 
 @dataclass(frozen=True)
 class Subject:
-    whose: Whose
+    kind: ChangeKind
     # The commit that stands for main, and those on it. Uncommitted edits may follow the last.
     base: str
     patches: Sequence[Patch]
@@ -36,7 +36,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Criteria:
     """What the user asked for."""
 
     names: Sequence[str] = ()
@@ -46,8 +46,6 @@ class Wishes:
     budget: bool = True
     # Edits to existing tests that the user accepts.
     accepted: Sequence[str] = ()
-    # With --list, no case may run but the survey's.
-    listing_only: bool = False
 
     @property
     def named(self) -> bool:

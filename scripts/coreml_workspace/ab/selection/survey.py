@@ -1,20 +1,21 @@
 """The map from code to upstream's tests: a few cases of each test, and what they executed on main.
 
-They are records like any other. So the survey is made once, resumes, and is main's results too.
+They are stored like any other case, so the survey is made once and resumes when interrupted.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from coreml_workspace.ab.code import footprints
-from coreml_workspace.ab.execution.runner import Runner, together
+from coreml_workspace.ab.code.footprints import Footprint, Lines
+from coreml_workspace.ab.execution.runner import Runner, gather
 from coreml_workspace.ab.execution.sources import is_test_module
 from coreml_workspace.ab.execution.tree import Tree
-from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.selection.changed_code import Piece
+from coreml_workspace.ab.results.cases import CaseRun, ListedCase
+from coreml_workspace.ab.results.ids import NodeId
+from coreml_workspace.ab.selection.changed_code import ChangedSymbol
 from coreml_workspace.ab.selection.names import TORCH_OPS
-from coreml_workspace.ab.worker.messages import ListedCase, Listing, ListTests, Query, Record
+from coreml_workspace.ab.worker.messages import Listing, ListTests, Query
 from coreml_workspace.output import count, note
 
 MIL = "coremltools/converters/mil"
@@ -39,31 +40,46 @@ MOST_NEARBY_FILES = 12
 class Survey:
     runner: Runner
     tree: Tree
-    # All cases of each test function, and the records of those that were run.
-    functions: dict[str, list[ListedCase]] = field(default_factory=dict)
-    records: dict[str, Record] = field(default_factory=dict)
+    # All cases of each test function, and the runs of those that were run.
+    functions: dict[NodeId, list[ListedCase]] = field(default_factory=dict)
+    runs: dict[NodeId, CaseRun] = field(default_factory=dict)
     # Why a file could not be surveyed, and the package that a file lacks.
     errors: list[str] = field(default_factory=list)
-    needs: dict[str, str] = field(default_factory=dict)
+    needs: dict[NodeId, str] = field(default_factory=dict)
+    # For each file, the cases that executed each distinct set of its lines.
+    _index: dict[str, dict[Lines, list[NodeId]]] = field(default_factory=dict)
     _targets: set[str] = field(default_factory=set)
 
-    async def extend_for(self, pieces: list[Piece]) -> None:
+    def reaching(self, lines: Footprint) -> list[NodeId]:
+        """List the surveyed cases that executed any of these lines."""
+        hits = {
+            case_id
+            for path, wanted in lines.items()
+            for executed, case_ids in self._index.get(path, {}).items()
+            if executed & wanted
+            for case_id in case_ids
+        }
+        return [case_id for case_id in self.runs if case_id in hits] if hits else []
+
+    async def extend_for(self, symbols: list[ChangedSymbol]) -> None:
         """Survey the suites for these changes and, for what those miss, the tests nearby."""
         files = self._test_files()
-        await self.add(file for piece in pieces for file in _suites(piece, files))
-        missed = [piece for piece in pieces if piece.on_main and not self._executes(piece)]
-        missed += [piece for piece in pieces if not _suites(piece, files)]
-        await self.add(file for piece in missed for file in self._nearby(piece, files))
+        await self.add(file for symbol in symbols for file in _suites(symbol, files))
+        missed = [
+            symbol for symbol in symbols if symbol.on_main and not self.reaching(symbol.nearest)
+        ]
+        missed += [symbol for symbol in symbols if not _suites(symbol, files)]
+        await self.add(file for symbol in missed for file in self._nearby(symbol, files))
 
     async def add(self, targets: Iterable[str]) -> None:
         fresh = sorted(set(targets) - self._targets)
         self._targets.update(fresh)
-        await self.add_queries([ListTests(target) for target in fresh], "upstream's tests")
+        await self.add_queries([ListTests(NodeId(target)) for target in fresh], "upstream's tests")
 
     async def add_queries(self, queries: list[Query], what: str) -> list[Listing]:
-        listings = await together(*(self.runner.listing(self.tree, query) for query in queries))
+        listings = await gather(*(self.runner.listing(self.tree, query) for query in queries))
         few = [case_id for listing in listings for case_id in self._take(listing)]
-        found = self.records | self.runner.stored(self.tree, few)
+        found = self.runs | self.runner.stored(self.tree, few)
         if missing := [case_id for case_id in few if case_id not in found]:
             note(
                 f"Surveying {count(len(missing), 'case')} of {what} on main, to learn what each "
@@ -71,42 +87,47 @@ class Survey:
             )
             found |= await self.runner.run(self.tree, missing)
         # As listed, not as the workers finished: a new survey must choose as a stored one does.
-        self.records |= {case_id: found[case_id] for case_id in few}
+        self._add_runs({case_id: found[case_id] for case_id in few})
         return listings
 
-    def load_stored(self, pieces: list[Piece]) -> bool:
+    def load_stored(self, symbols: list[ChangedSymbol]) -> bool:
         """Take what the store has of these changes' suites, and say whether that is all of it."""
         files = self._test_files()
-        wanted = {file for piece in pieces for file in _suites(piece, files)}
-        wanted = wanted or {file for piece in pieces for file in self._nearby(piece, files)}
-        listings = [self.runner.records.listing(self.tree, ListTests(f)) for f in sorted(wanted)]
+        wanted = {file for symbol in symbols for file in _suites(symbol, files)}
+        wanted = wanted or {file for symbol in symbols for file in self._nearby(symbol, files)}
+        listings = [
+            self.runner.cache.listing(self.tree, ListTests(NodeId(f))) for f in sorted(wanted)
+        ]
         if not all(listings):
             return False
         few = [case_id for listing in filter(None, listings) for case_id in self._take(listing)]
-        self.records |= self.runner.stored(self.tree, few)
-        return len(self.records) > len(few) / 2  # a crash or a timeout is never stored
+        self._add_runs(self.runner.stored(self.tree, few))
+        return len(self.runs) > len(few) / 2  # a crash or a timeout is never stored
 
-    def _take(self, listing: Listing) -> list[str]:
+    def _take(self, listing: Listing) -> list[NodeId]:
         self.errors += listing.errors
         self.needs |= listing.needs
         for case in listing.cases:
-            self.functions.setdefault(ids.function_of(case.id), []).append(case)
+            self.functions.setdefault(case.id.function, []).append(case)
         return [case.id for case in listing.cases if case.covers]
 
     def _test_files(self) -> list[str]:
         return list(filter(is_test_module, self.runner.sources.files(self.tree.id)))
 
-    def _executes(self, piece: Piece) -> bool:
-        return any(footprints.overlap(r.executed, piece.nearest) for r in self.records.values())
+    def _add_runs(self, runs: dict[NodeId, CaseRun]) -> None:
+        self.runs |= runs
+        for case_id, run in runs.items():
+            for path, executed in run.executed.items():
+                self._index.setdefault(path, {}).setdefault(executed, []).append(case_id)
 
-    def _nearby(self, piece: Piece, files: list[str]) -> list[str]:
+    def _nearby(self, symbol: ChangedSymbol, files: list[str]) -> list[str]:
         """The tests in the change's own folder, or in the first above it that has any."""
-        for folder in (*PurePosixPath(piece.path).parents, "coremltools"):
+        for folder in (*PurePosixPath(symbol.path).parents, "coremltools"):
             homes = (f"{folder}/test_", f"{folder}/test/", f"{folder}/tests/")
             if near := [file for file in files if file.startswith(homes)]:
                 if len(near) <= MOST_NEARBY_FILES:
                     return near
-                names = (piece.name.partition(".")[0], PurePosixPath(piece.path).stem)
+                names = (symbol.name.partition(".")[0], PurePosixPath(symbol.path).stem)
                 for name in names:
                     if naming := set(self.runner.sources.with_word(self.tree.id, name)) & set(near):
                         return sorted(naming)[:MOST_NEARBY_FILES]
@@ -114,7 +135,7 @@ class Survey:
         return []
 
 
-def _suites(piece: Piece, files: list[str]) -> list[str]:
-    fitting = (each for home, each in SUITES.items() if piece.path.startswith(f"{home}/"))
+def _suites(symbol: ChangedSymbol, files: list[str]) -> list[str]:
+    fitting = (each for home, each in SUITES.items() if symbol.path.startswith(f"{home}/"))
     suites = next(fitting, NATIVE_SUITES)
-    return [file for file in files if not set(suites).isdisjoint(ids.enclosing(file))]
+    return [file for file in files if not set(suites).isdisjoint(NodeId(file).enclosing)]

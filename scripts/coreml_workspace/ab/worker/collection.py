@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pytest
@@ -11,9 +11,10 @@ import pytest
 import coreml_conformance
 from coreml_reference.testing.sampling import covering, parameter_values
 from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import Cell
+from coreml_workspace.ab.results.cases import ListedCase
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.ab.worker import packages
-from coreml_workspace.ab.worker.messages import ListedCase, Listing, ListTests, Setup
+from coreml_workspace.ab.worker.messages import Listing, ListTests, Setup
 
 Node = pytest.Item | pytest.Collector
 
@@ -25,6 +26,7 @@ class _Expanded:
     functions: dict[str, object] = field(default_factory=dict)
     error: str = ""
     needs: str = ""
+    failed_import: str = ""
 
 
 class Collection:
@@ -35,7 +37,7 @@ class Collection:
         self.roots: list[Node] = []
         self.expanded: dict[pytest.Collector, _Expanded] = {}
         self.expanding: _Expanded | None = None
-        self.ids: dict[Node, str] = {}
+        self.ids: dict[Node, NodeId] = {}
 
     def start(self, session: pytest.Session) -> None:
         self.session = session
@@ -46,57 +48,59 @@ class Collection:
         for node in self.roots[0].listchain()[1:]:
             node.name = "tree"  # -k matches folder names, which must not tell the trees apart
 
-    def id_of(self, node: Node) -> str:
+    def id_of(self, node: Node) -> NodeId:
         if node not in self.ids:
             in_tree = node.path.is_relative_to(self.setup.tree)
             path = node.path.relative_to(self.setup.tree if in_tree else self.setup.workspace)
-            self.ids[node] = path.as_posix() + "".join(node.nodeid.partition("::")[1:])
+            self.ids[node] = NodeId(path.as_posix() + "".join(node.nodeid.partition("::")[1:]))
         return self.ids[node]
 
     def listing(self, query: ListTests) -> Listing:
-        trouble = Listing()
-        items = self.find(query.target, trouble)
+        failures = Listing()
+        items = self.find(query.target, failures)
         matched = bool(items)
         config = self.session.config
         config.option.keyword = query.keyword
         config.hook.pytest_collection_modifyitems(session=self.session, config=config, items=items)
         functions: dict[str, list[pytest.Item]] = {}
         for item in items:
-            functions.setdefault(ids.function_of(self.id_of(item)), []).append(item)
+            functions.setdefault(self.id_of(item).function, []).append(item)
         few = {item for cases in functions.values() for item in covering(cases)}
         cases = [
-            ListedCase(self.id_of(item), _cell(item), item in few, _values(item, query))
+            ListedCase(self.id_of(item), *_conversion(item), item in few, _values(item, query))
             for item in items
         ]
-        return Listing(cases, matched, trouble.errors, trouble.needs)
+        return replace(failures, cases=cases, matched=matched)
 
-    def find(self, target: str, trouble: Listing) -> list[pytest.Item]:
-        """The target's cases. What could not be collected is added to `trouble`."""
-        wanted = ids.function_of(target)
-        roots = self.roots[1:] if ids.is_sweep(target) else self.roots[:1]
-        items = [item for root in roots for item in self._below(root, wanted, trouble)]
+    def find(self, target: NodeId, failures: Listing) -> list[pytest.Item]:
+        """The target's cases. What could not be collected is added to `failures`."""
+        wanted = target.function
+        roots = self.roots[1:] if target.is_sweep else self.roots[:1]
+        items = [item for root in roots for item in self._below(root, wanted, failures)]
         return items if wanted == target else [i for i in items if self.id_of(i) == target]
 
-    def _below(self, node: pytest.Collector | Any, target: str, trouble: Listing) -> Iterator[Any]:
+    def _below(
+        self, node: pytest.Collector | Any, target: NodeId, failures: Listing
+    ) -> Iterator[Any]:
         found = self._expand(node)
-        way = ids.enclosing(target)
 
         def leads_there(node_id: str) -> bool:
-            return node_id in way or target in ids.enclosing(node_id)
+            return node_id in target.enclosing or target in NodeId(node_id).enclosing
 
         for name in [n for n in found.functions if leads_there(f"{self.id_of(node)}::{n}")]:
             found.children += self._make_cases(node, name, found)
         if found.needs:
-            trouble.needs[self.id_of(node)] = found.needs
+            failures.needs[self.id_of(node)] = found.needs
         elif found.error:
-            trouble.errors.append(f"{node.path.name} could not be collected: {found.error}")
-        is_inside = target in ids.enclosing(self.id_of(node))
+            failures.errors.append(f"{node.path.name} could not be collected: {found.error}")
+            failures.failed_imports.append(found.failed_import)
+        is_inside = target in self.id_of(node).enclosing
         for child in found.children:
             if isinstance(child, pytest.Item):
-                if is_inside or ids.function_of(self.id_of(child)) == target:
+                if is_inside or self.id_of(child).function == target:
                     yield child
             elif leads_there(self.id_of(child)):
-                yield from self._below(child, target, trouble)
+                yield from self._below(child, target, failures)
 
     def _expand(self, node: pytest.Collector) -> _Expanded:
         if node not in self.expanded:
@@ -105,11 +109,13 @@ class Collection:
             report = node.ihook.pytest_make_collect_report(collector=node)
             self.expanding = None
             found.children = list(report.result)
-            if not report.passed:
-                reason = str(report.longrepr[2]) if report.skipped else report.longreprtext
-                cause = reason.strip().splitlines()[-1].removeprefix("E ").strip()
-                found.needs = packages.missing(cause)
-                found.error = cause.replace(f"{self.setup.workspace}/", "") * report.failed
+            if report.skipped:
+                found.needs = packages.named_in_skip(str(report.longrepr[2]))
+            elif report.failed:
+                cause = report.longreprtext.strip().splitlines()[-1].removeprefix("E ").strip()
+                found.error = cause.replace(f"{self.setup.workspace}/", "")
+                found.needs = packages.missing_in(report.call.excinfo.value)
+                found.failed_import = packages.failed_import(report.call.excinfo.value)
         return self.expanded[node]
 
     def _make_cases(self, node: pytest.Collector, name: str, found: _Expanded) -> list[Node]:
@@ -149,17 +155,18 @@ def _repeatable(value: object) -> object:
     return list(value) if isinstance(value, Iterator) else value
 
 
-def _cell(item: pytest.Item) -> Cell:
+def _conversion(item: pytest.Item) -> tuple[str | None, str | None, str | None]:
+    """Read the backend, the precision and the frontend from a test's parameters."""
     parameters: dict[str, Any] = item.callspec.params if hasattr(item, "callspec") else {}
     if isinstance(cell := parameters.get("cell"), coreml_conformance.Cell):
-        return Cell(cell.convert_to, cell.precision, cell.frontend)
+        return cell.convert_to, cell.precision, cell.frontend
     backend = parameters.get("backend")
     if isinstance(backend, tuple):
         name, precision = (*backend, None)[:2]
     else:
         name, precision = getattr(backend, "backend", None), getattr(backend, "precision", None)
     frontend = getattr(parameters.get("frontend"), "name", None)
-    return Cell(name, precision, frontend and frontend.lower())
+    return name, precision, frontend and frontend.lower()
 
 
 def _values(item: pytest.Item, query: ListTests) -> frozenset[str]:

@@ -11,15 +11,10 @@ import pytest
 import coreml_conformance
 from coreml_conformance import ConformanceError, Judgement, Kind
 from coreml_conformance.hunting.findings import Example
-from coreml_workspace.ab.results import generated_ids, ids
-from coreml_workspace.ab.results.cases import Trial
-from coreml_workspace.ab.worker.messages import (
-    ListedCase,
-    ListGenerated,
-    ListHunt,
-    Listing,
-    ListOps,
-)
+from coreml_workspace.ab.results import ids
+from coreml_workspace.ab.results.cases import CaseRun, ListedCase
+from coreml_workspace.ab.results.ids import NodeId
+from coreml_workspace.ab.worker.messages import ListGenerated, ListHunt, Listing, ListOps
 
 
 class GeneratedCase(pytest.Item):
@@ -31,8 +26,9 @@ class GeneratedCase(pytest.Item):
         from coreml_conformance.hunting.shrinking import shrink
         from coreml_conformance.running import run
 
-        case = ids.parameters_of(self.name)
-        if ids.function_of(self.name) == ids.SHRINK:
+        case_id = NodeId(self.name)
+        case = case_id.parameters
+        if case_id.function == ids.SHRINK:
             self.example = shrink(case)
             return
         self.judgement = run(case, keep=self.keep, debug=self.config.getoption("usepdb"))
@@ -44,23 +40,14 @@ class GeneratedCase(pytest.Item):
     def reportinfo(self) -> tuple[Any, int, str]:
         return self.path, 0, self.name
 
-    def annotate(self, trial: Trial) -> Trial:
+    def annotate(self, case_run: CaseRun) -> CaseRun:
         if not (judgement := self.judgement):
-            return replace(trial, example=self.example, models=(), sizes=())
-        attempt = replace(trial.first, judgement=judgement.kind, right_models=0)
+            return replace(case_run, example=self.example, models=(), sizes=())
+        attempt = replace(case_run.first, judgement=judgement.kind, right_models=0)
         if is_fault := judgement.kind.is_fault:
             attempt = replace(attempt, message=" ".join(str(judgement).split()), detail="")
         # The data is seeded, and no test code takes part.
-        return replace(trial, attempts=(attempt,), cannot_flake=is_fault, judgement=judgement)
-
-
-def require_loadable(case_ids: Iterable[str]) -> None:
-    """Raises ConformanceError for a user's model file that is at fault itself."""
-    for case_id in case_ids:
-        if ids.function_of(case_id) == ids.MODEL:
-            from coreml_conformance import model_file
-
-            model_file.load(ids.parameters_of(case_id).split("/", 2)[2])
+        return replace(case_run, attempts=(attempt,), cannot_flake=is_fault, judgement=judgement)
 
 
 def listing(query: ListOps | ListHunt | ListGenerated) -> Listing:
@@ -94,4 +81,4 @@ def _cases(query: ListHunt | ListGenerated) -> Iterable[coreml_conformance.CaseI
 
 
 def _listed(cases: Iterable[coreml_conformance.CaseId]) -> list[ListedCase]:
-    return [ListedCase(generated_ids.id_of(case), generated_ids.cell_of(case)) for case in cases]
+    return list(map(ListedCase.of_generated, cases))

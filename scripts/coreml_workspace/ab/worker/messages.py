@@ -1,11 +1,11 @@
 """What the pool and a worker say to each other."""
 
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from pathlib import Path
 
 from coreml_workspace.ab.code.footprints import Footprint
-from coreml_workspace.ab.results.cases import Cell, Trial
+from coreml_workspace.ab.results.cases import CaseRun, ListedCase, Validity
+from coreml_workspace.ab.results.ids import NodeId
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Setup:
 class ListTests:
     """The cases of a folder, file, class or function, or one case."""
 
-    target: str
+    target: NodeId
     keyword: str = ""
     with_values: bool = False
 
@@ -67,7 +67,7 @@ class ListGenerated:
 class RunCases:
     """They run in a row, and may share what they compute."""
 
-    ids: tuple[str, ...]
+    ids: tuple[NodeId, ...]
     # A folder for their models and values.
     keep: Path | None = None
 
@@ -84,71 +84,49 @@ Query = ListTests | ListOps | ListHunt | ListGenerated
 Request = Query | RunCases | FindDeparture
 
 
-@dataclass(frozen=True, slots=True)
-class ListedCase:
-    id: str
-    cell: Cell
-    # Whether it is one of a few cases of its test in which every parameter value occurs.
-    covers: bool = True
-    # As "name=value", if they were asked for.
-    values: frozenset[str] = frozenset()
-
-
 @dataclass(frozen=True)
 class Listing:
     cases: list[ListedCase] = field(default_factory=list)
     # Whether the target names anything, before the keyword narrows it.
     matched: bool = False
     errors: list[str] = field(default_factory=list)
+    # The ImportError behind those errors, if the tree lacks a module or a name.
+    failed_imports: list[str] = field(default_factory=list)
     # The package that a file lacks, by the file's path.
-    needs: dict[str, str] = field(default_factory=dict)
+    needs: dict[NodeId, str] = field(default_factory=dict)
     # For ListOps: the names that each op's translation may be registered under.
     aten_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
-
-
-class Holds(Enum):
-    """For how long an answer holds."""
-
-    WHILE_UNTOUCHED = auto()
-    FOR_THIS_TREE = auto()  # another process took part, and what it executed is not known
-    ONCE = auto()
-
-
-@dataclass(frozen=True)
-class Record:
-    """What a case did on one tree, and all that this depends on."""
-
-    trial: Trial
-    executed: Footprint = field(default_factory=dict)
-    # What only the cases before it in the same request executed. It may have used their results.
-    inherited: Footprint = field(default_factory=dict)
-    # What the process executed outside any case, and the files that it had imported.
-    imports: Footprint = field(default_factory=dict)
-    holds: Holds = Holds.WHILE_UNTOUCHED
 
 
 @dataclass(frozen=True)
 class Ready:
     # The shortcuts that did not take effect.
-    idle_shortcuts: tuple[str, ...]
+    ineffective_shortcuts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Listed:
     listing: Listing
     imports: Footprint
-    holds: Holds
+    validity: Validity
+
+
+@dataclass(frozen=True)
+class LoadingModel:
+    """The worker is about to execute a user's model file."""
+
+    path: str
 
 
 @dataclass(frozen=True)
 class Started:
-    id: str
+    id: NodeId
 
 
 @dataclass(frozen=True)
 class Finished:
-    id: str
-    record: Record
+    id: NodeId
+    run: CaseRun
 
 
 @dataclass(frozen=True)
@@ -156,6 +134,7 @@ class Failed:
     """The worker cannot go on, and the run proves nothing."""
 
     cause: str
+    failed_import: str = ""
 
 
 @dataclass(frozen=True)
@@ -163,4 +142,4 @@ class Departure:
     text: str
 
 
-Event = Ready | Listed | Departure | Started | Finished | Failed
+Event = Ready | Listed | Departure | LoadingModel | Started | Finished | Failed

@@ -1,4 +1,4 @@
-"""One trial from the setup, call and teardown of a test."""
+"""Make one result from the setup, call and teardown of a test."""
 
 import re
 import traceback
@@ -11,7 +11,7 @@ import pytest
 from coreml_conformance.judgement import Kind, NotRight
 from coreml_reference import ModelRefused
 from coreml_reference.testing.observation import Observation
-from coreml_workspace.ab.results.cases import Attempt, Evidence, Outcome, Size, Trial
+from coreml_workspace.ab.results.cases import CaseRun, Evidence, Outcome, RunResult, Size, Validity
 from coreml_workspace.ab.worker import packages
 from coreml_workspace.ab.worker.messages import Setup
 
@@ -19,16 +19,16 @@ MESSAGE_LENGTH = 400
 TRACEBACK_FRAMES = 6
 PYTEST_ITSELF = re.compile(r"/(_pytest|pluggy)/")
 # The machine may be the cause of these.
-PASSING_TROUBLE = (OSError, MemoryError, RecursionError)
+TRANSIENT_ERRORS = (OSError, MemoryError)
 Phase = tuple[pytest.TestReport, pytest.CallInfo[None]]
 
 
-def summarise(phases: list[Phase], observed: Observation, seconds: float, setup: Setup) -> Trial:
+def summarise(phases: list[Phase], observed: Observation, seconds: float, setup: Setup) -> CaseRun:
     seen: dict[str, Any] = {}
     for report, _ in phases:
         # Taken off, because pytest keeps every report.
         seen |= vars(report).pop("coreml", {})
-    attempt = Attempt(
+    attempt = RunResult(
         Outcome.PASSED,
         Evidence(seen.get("evidence", Evidence.NONE)),
         round(seconds, 3),
@@ -43,21 +43,28 @@ def summarise(phases: list[Phase], observed: Observation, seconds: float, setup:
         error = failure[1].excinfo.value if failure[1].excinfo else None
         message, detail = _explain(error, setup) if error else (failure[0].longreprtext, "")
         attempt = replace(attempt, outcome=Outcome.FAILED, message=message, detail=detail)
+        attempt = replace(attempt, needs=packages.missing_in(error) if error else "")
     elif skip := _first(phases, lambda report: report.skipped):
         report, call = skip
         outcome = Outcome.XFAILED if hasattr(report, "wasxfail") else Outcome.SKIPPED
         reason = getattr(report, "wasxfail", call.excinfo and call.excinfo.value)
-        attempt = replace(attempt, outcome=outcome, message=_one_line(str(reason)))
+        message = _one_line(str(reason))
+        needs = packages.named_in_skip(message)
+        attempt = replace(attempt, outcome=outcome, message=message, needs=needs)
     if stop := failure or _first(phases, lambda report: hasattr(report, "wasxfail")):
         kind = _kind(stop[1].excinfo.value, observed, setup) if stop[1].excinfo else None
         right_models = _right_models(observed, last_failed=kind in (Kind.WRONG, Kind.REFUSED))
         attempt = replace(attempt, judgement=kind or "", right_models=right_models)
-    return Trial(
-        (replace(attempt, needs=packages.missing(attempt.message)),),
+    is_transient = any(isinstance(cause, TRANSIENT_ERRORS) for cause in packages.causes(error))
+    return CaseRun(
+        (attempt,),
         tuple(seen.get("models", ())),
         tuple(Size(*size) for size in seen.get("sizes", ())),
         tuple(map(tuple, seen.get("tolerances", ()))),
         cannot_flake=error is not None and _is_conversion_error(error, setup),
+        validity=Validity.THIS_RUN
+        if is_transient or attempt.fault
+        else Validity.UNTIL_CODE_CHANGES,
     )
 
 
@@ -101,7 +108,8 @@ def _is_conversion_error(error: BaseException, setup: Setup) -> bool:
     """Whether the converter raised it, or Core ML's rules, rather than a test or the machine."""
     file = _raised_in(error, setup)
     in_source = file in setup.blobs and file not in setup.test_files
-    return isinstance(error, ModelRefused) or (in_source and not isinstance(error, PASSING_TROUBLE))
+    is_certain = not isinstance(error, (*TRANSIENT_ERRORS, RecursionError))
+    return isinstance(error, ModelRefused) or (in_source and is_certain)
 
 
 def _explain(error: BaseException, setup: Setup) -> tuple[str, str]:

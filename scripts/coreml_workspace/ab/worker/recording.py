@@ -33,7 +33,7 @@ class Recorder:
         # For each file, a flag for each line. Nothing is cheaper to set than an item of a list.
         self.notes: dict[str, list[bool]] = {}
         # Whether a file was not what the tree's id says: edited meanwhile, or behind a link.
-        self.met_stranger = False
+        self.loaded_unknown_source = False
 
     def install(self) -> None:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
@@ -76,7 +76,7 @@ class _Loader(SourceFileLoader):
         notes = self.recorder.notes.setdefault(self.in_tree, [])
         notes += [False] * (len(source.splitlines()) + 1 - len(notes))
         blob = hashlib.sha1(b"blob %d\0%b" % (len(source), source)).hexdigest()
-        self.recorder.met_stranger |= blob != setup.blobs.get(self.in_tree)
+        self.recorder.loaded_unknown_source |= blob != setup.blobs.get(self.in_tree)
         tests_only = self.in_tree in setup.test_files
         cached = setup.bytecode / f"{blob}-{tests_only:d}"
         with contextlib.suppress(OSError, EOFError, ValueError, TypeError):

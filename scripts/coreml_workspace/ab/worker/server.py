@@ -6,43 +6,44 @@ import resource
 import sys
 import time
 from collections.abc import Generator
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import pytest
 
-from coreml_conformance import ConformanceError
+from coreml_conformance import CaseId, ConformanceError, ModelCase
 from coreml_reference.testing.hooks import NumericTests
 from coreml_workspace.ab.code import footprints
 from coreml_workspace.ab.code.footprints import Footprint
 from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import ABSENT, Trial
-from coreml_workspace.ab.worker import decompositions, generated, keeping, outcome
+from coreml_workspace.ab.results.cases import ABSENT, CaseRun, Validity
+from coreml_workspace.ab.results.ids import NodeId
+from coreml_workspace.ab.worker import decompositions, generated, keeping, outcome, packages
 from coreml_workspace.ab.worker.collection import Collection
 from coreml_workspace.ab.worker.exports import SharedExports
-from coreml_workspace.ab.worker.fresh_state import FreshState
 from coreml_workspace.ab.worker.generated import GeneratedCase
 from coreml_workspace.ab.worker.messages import (
     Departure,
     Failed,
     FindDeparture,
     Finished,
-    Holds,
     Listed,
     Listing,
     ListTests,
+    LoadingModel,
     Query,
     Ready,
-    Record,
     RunCases,
     Setup,
     Started,
 )
+from coreml_workspace.ab.worker.module_snapshot import ModuleSnapshot
 from coreml_workspace.ab.worker.recording import Recorder
 
 
 class CannotGoOn(Exception):
-    pass
+    """Its arguments are those of the message `Failed`."""
 
 
 class Server:
@@ -51,7 +52,8 @@ class Server:
         self.collection = Collection(setup)
         self.exports = SharedExports()
         self.imports: Footprint = {}
-        self.state: FreshState | None = None
+        self.imports_sent = self.imports
+        self.snapshot: ModuleSnapshot | None = None
         self.modules_checked = 0
         self.phases: list[outcome.Phase] = []
 
@@ -84,9 +86,16 @@ class Server:
                     self.connection.send(Departure(keeping.departure(request)))
                 else:
                     self._list(request)
-        except (CannotGoOn, ConformanceError, pytest.UsageError) as error:
+        except CannotGoOn as error:
+            self.connection.send(Failed(*error.args))
+        except (ConformanceError, pytest.UsageError) as error:
             self.connection.send(Failed(str(error)))
         return True
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # The plugin imports upstream's test helpers before any test file is collected.
+        if failed_import := packages.failed_import(excinfo.value):
+            self.connection.send(Failed(failed_import, failed_import))
 
     def _report_replacements(self) -> None:
         idle = [each for each in self.replacements if not each.took_effect]
@@ -99,8 +108,8 @@ class Server:
 
     def _forget_earlier_cases(self) -> None:
         self.exports.forget()
-        if self.state:
-            self.state.restore()
+        if self.snapshot:
+            self.snapshot.restore()
 
     def _list(self, query: Query) -> None:
         if isinstance(query, ListTests):
@@ -108,17 +117,17 @@ class Server:
         else:
             listing = generated.listing(query)
         self._note_imports(self.recorder.take())
-        self.connection.send(Listed(listing, self.imports, self._holds()))
+        self.connection.send(Listed(listing, self.imports, self._validity()))
 
     def _run(self, request: RunCases) -> None:
         items = self._find(request.ids)
         self._note_imports(self.recorder.take())
-        if self.setup.shortcuts and not self.state:
-            self.state = FreshState([self.setup.tree, self.setup.workspace / ids.SWEEPS])
+        if self.setup.shortcuts and not self.snapshot:
+            self.snapshot = ModuleSnapshot([self.setup.tree, self.setup.workspace / ids.SWEEPS])
         for case_id in request.ids:
             if case_id not in items:
-                record = Record(Trial((ABSENT,)), holds=Holds.ONCE)
-                self.connection.send(Finished(case_id, record))
+                run = CaseRun((ABSENT,), validity=Validity.THIS_RUN)
+                self.connection.send(Finished(case_id, run))
 
         earlier: Footprint = {}
         children = _work_of_children()
@@ -126,38 +135,49 @@ class Server:
         following = [*list(items.values())[1:], None]
         for (case_id, item), next_item in zip(items.items(), following, strict=False):
             self.connection.send(Started(case_id))
-            trial = self._run_item(item, next_item, request.keep)
+            run = self._run_item(item, next_item, request.keep)
             executed = self.recorder.take()
             inherited = footprints.without(earlier, executed)
             earlier = footprints.union(earlier, executed)
             if self._has_imported():
                 # What it left behind cannot be told from the import's work, so it must stay.
                 self._note_imports(earlier)
-                self.state = FreshState([self.setup.tree, self.setup.workspace / ids.SWEEPS])
+                self.snapshot = ModuleSnapshot([self.setup.tree, self.setup.workspace / ids.SWEEPS])
             self._check_modules()
-            holds = self._holds()
-            if holds == Holds.WHILE_UNTOUCHED and _work_of_children() != children:
-                holds = Holds.FOR_THIS_TREE
-            record = Record(trial, executed, inherited, self.imports, holds)
-            self.connection.send(Finished(case_id, record))
+            validity = max(run.validity, self._validity())
+            if _work_of_children() != children:
+                validity = max(validity, Validity.THIS_TREE)
+            run = replace(run, executed=executed, inherited=inherited, validity=validity)
+            if self.imports is not self.imports_sent:
+                run, self.imports_sent = replace(run, imports=self.imports), self.imports
+            self.connection.send(Finished(case_id, run))
 
-    def _find(self, case_ids: tuple[str, ...]) -> dict[str, pytest.Item]:
-        found: dict[str, pytest.Item] = {}
-        trouble = Listing()
-        for function in dict.fromkeys(map(ids.function_of, case_ids)):
-            if not ids.is_generated(function):
-                items = self.collection.find(function, trouble)
-                found |= {self.collection.id_of(item): item for item in items}
-        if trouble.errors:
-            raise CannotGoOn(trouble.errors[0])
-        for case_id in filter(ids.is_generated, case_ids):
-            found[case_id] = GeneratedCase.from_parent(self.session, name=case_id)
-        generated.require_loadable(case_ids)
+    def _find(self, case_ids: tuple[NodeId, ...]) -> dict[NodeId, pytest.Item]:
+        found: dict[NodeId, pytest.Item] = {}
+        failures = Listing()
+        for function in dict.fromkeys(each.function for each in case_ids if not each.is_generated):
+            items = self.collection.find(function, failures)
+            found |= {self.collection.id_of(item): item for item in items}
+        if failures.errors:
+            raise CannotGoOn(failures.errors[0], failures.failed_imports[0])
+        for case_id in case_ids:
+            if case_id.is_generated:
+                found[case_id] = GeneratedCase.from_parent(self.session, name=str(case_id))
+        if case_ids[0].function == ids.MODEL:  # A family has only one model file.
+            self._check_model_file(case_ids[0].generated)
         return {case_id: found[case_id] for case_id in case_ids if case_id in found}
+
+    def _check_model_file(self, case: CaseId) -> None:
+        """A file that is at fault itself raises ConformanceError here, and so gets no verdict."""
+        from coreml_conformance import model_file  # It imports torch.
+
+        assert isinstance(case, ModelCase)
+        self.connection.send(LoadingModel(case.path))
+        model_file.load(case.path)
 
     def _run_item(
         self, item: pytest.Item, next_item: pytest.Item | None, keep: Path | None
-    ) -> Trial:
+    ) -> CaseRun:
         self.phases = []
         if isinstance(item, GeneratedCase):  # its judge keeps them itself
             item.keep, keep = keep and keep / "0", None
@@ -165,10 +185,10 @@ class Server:
         start = time.monotonic()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
         seconds = time.monotonic() - start
-        trial = outcome.summarise(self.phases, self.numeric_tests.current, seconds, self.setup)
+        run = outcome.summarise(self.phases, self.numeric_tests.current, seconds, self.setup)
         if keep and keep.exists():
             keeping.write_values(self.numeric_tests.current, keep)
-        return item.annotate(trial) if isinstance(item, GeneratedCase) else trial
+        return item.annotate(run) if isinstance(item, GeneratedCase) else run
 
     def _has_imported(self) -> bool:
         return not self.imports.keys() >= self.recorder.notes.keys()
@@ -178,7 +198,7 @@ class Server:
             before = self.imports
             self.imports = footprints.union(before, self.recorder.imported(), executed)
             if self.imports.keys() != before.keys():
-                self.state = None
+                self.snapshot = None
         self._check_modules()
 
     def _check_modules(self) -> None:
@@ -191,9 +211,9 @@ class Server:
             if file and not file.startswith(self.recorder.prefix):
                 raise CannotGoOn(f"{name} came from {file}, not from the tree")
 
-    def _holds(self) -> Holds:
-        unknown = self.recorder.met_stranger or not self.setup.shortcuts
-        return Holds.ONCE if unknown else Holds.WHILE_UNTOUCHED
+    def _validity(self) -> Validity:
+        unknown = self.recorder.loaded_unknown_source or not self.setup.shortcuts
+        return Validity.THIS_RUN if unknown else Validity.UNTIL_CODE_CHANGES
 
     def pytest_runtest_call(self) -> None:
         if not self.setup.shortcuts:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from coreml_workspace.ab import each
 from coreml_workspace.ab.execution.runner import with_runner
 from coreml_workspace.ab.results.document import Status
-from coreml_workspace.ab.selection.subject import Wishes
+from coreml_workspace.ab.selection.subject import Criteria
 from coreml_workspace.cli import running
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.output import say
@@ -40,16 +40,19 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     needed = stack.with_dependencies(built.patches, slug)
     branch.author(workspace)  # Fail before the tests run.
 
-    wishes = Wishes(budget=not args.no_budget)
+    criteria = Criteria(budget=not args.no_budget)
     try:
         results = with_runner(
-            built, running.options(args), lambda runner: each.alone(built, runner, slug, wishes)
+            built, running.options(args), lambda runner: each.alone(runner, slug, criteria)
         )
     except WorkspaceError as error:
         raise WorkspaceError(f"{slug} does not stand alone: {error}") from error
     if results.status != Status.GOOD:
         status = files.publish(
-            workspace, replace(each.joined(results, {slug: results}), rerun=running.rerun(args))
+            workspace,
+            replace(
+                results, **vars(each.joined({slug: results}, [slug])), rerun=running.rerun(args)
+            ),
         )
         say(f"No pull request was prepared: alone, {slug} is {results.status}.")
         return status

@@ -21,7 +21,7 @@ from pathlib import Path
 from coreml_workspace.ab import comparison, debugging, each, preview, rivals, subjects
 from coreml_workspace.ab.execution.runner import Runner, with_runner
 from coreml_workspace.ab.results.document import Results
-from coreml_workspace.ab.selection.subject import Subject, Wishes
+from coreml_workspace.ab.selection.subject import Criteria, Subject
 from coreml_workspace.cli import running
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.output import say
@@ -72,14 +72,13 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
         files.clear(workspace)
     _require_consistent(args)
     built, options = stack.require_built(workspace), running.options(args)
-    wishes = Wishes(
+    criteria = Criteria(
         names=[] if args.each else args.targets,
         keyword=args.keyword,
         model=args.model and str(args.model.resolve()),
         shard=args.shard,
         budget=not args.no_budget,
         accepted=args.changes_test,
-        listing_only=args.list,
     )
     if args.each:
         each.require_committed(built, args.targets)
@@ -87,16 +86,16 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     if args.pdb:
         return debugging.debug(built, options, compared[-1], args.pdb)
     if args.list:
-        for line in with_runner(built, options, lambda r: preview.describe(r, compared, wishes)):
+        for line in with_runner(built, options, lambda r: preview.describe(r, compared, criteria)):
             say(line)
         return 0
 
     async def measure(runner: Runner) -> Results:
         if args.each:
-            return await each.check(built, runner, args.targets, wishes)
+            return await each.check(runner, args.targets, criteria)
         if args.against:
-            return await rivals.compare(built, runner, compared, wishes)
-        return await comparison.compare(built, runner, compared[0], wishes)
+            return await rivals.compare(runner, compared, criteria)
+        return await comparison.compare(runner, compared[0], criteria)
 
     typed = [
         word

@@ -20,7 +20,7 @@ _LRU_CACHE = type(functools.cache(len))
 _PLAIN = frozenset([str, int, float, bool, bytes, type(None)])
 
 
-class FreshState:
+class ModuleSnapshot:
     """A shallow copy of each mutable object that can be reached from the modules in `folders`."""
 
     def __init__(self, folders: Iterable[Path]) -> None:
