@@ -77,7 +77,7 @@ calls, materialize = [], utils._materialize_cpp_cia_ops
 utils._materialize_cpp_cia_ops = lambda: calls.append(1) or materialize()
 program = torch.export.export(torch.nn.CircularPad1d(1), (torch.zeros(1, 2, 3),))
 before, calls_before = program.run_decompositions({}).graph_module.code, len(calls)
-assert [each.took_effect for each in decompositions.install()] == [True, True]
+assert [each.took_effect for each in decompositions.install()] == [True] * 3
 assert program.run_decompositions({}).graph_module.code == before
 assert len(calls) - calls_before < calls_before / 3, (calls_before, len(calls))
 """
@@ -85,6 +85,6 @@ assert len(calls) - calls_before < calls_before / 3, (calls_before, len(calls))
 
 
 def test_a_torch_without_those_names_is_reported(monkeypatch):
-    for module in ("torch._ops", "torch._export.utils"):
+    for module in ("torch._ops", "torch._export.utils", "torch.export.exported_program"):
         monkeypatch.setitem(sys.modules, module, SimpleNamespace())
-    assert [each.took_effect for each in decompositions.install()] == [False, False]
+    assert [each.took_effect for each in decompositions.install()] == [False] * 3

@@ -1,6 +1,6 @@
-"""Spare `run_decompositions` two chores that change nothing in its result.
+"""Spare `run_decompositions` three chores that change nothing in its result.
 
-Both are torch's private code. With a torch that lacks them, this does nothing, and says so.
+All are in torch's private code. With a torch that lacks them, this does nothing, and says so.
 """
 
 import sys
@@ -9,6 +9,8 @@ from typing import Any
 from unittest.mock import patch
 
 from coreml_reference.testing.replacement import Replacement
+
+_KEY_LISTS = ("_AUTOGRAD_ALIAS_BACKEND_KEYS_TO_OVERRIDE", "_BACKEND_KEYS_TO_OVERRIDE")
 
 
 class _CheapCallable:
@@ -44,3 +46,13 @@ def install() -> Iterator[Replacement]:
     yield Replacement(
         "one list of torch's ops", bool(collect and materialize), guards_verdict=False
     )
+
+    # It registers a kernel for each of some 900 ops on each kind of device, present or not.
+    key_lists: list[Any] = [getattr(program, name, None) for name in _KEY_LISTS]
+    accelerator = getattr(sys.modules["torch"], "accelerator", None)
+    if found := bool(all(key_lists) and accelerator):
+        device = accelerator and accelerator.current_accelerator()
+        present = ("cpu", "meta", device.type if device else "cpu")
+        for keys in key_lists:
+            keys[:] = [key for key in keys if key.name.lower().endswith(present)]
+    yield Replacement("kernels for present devices only", found, guards_verdict=False)

@@ -17,6 +17,8 @@ from typing import Any
 from coreml_workspace.ab.worker.recording import NOTES
 
 _LRU_CACHE = type(functools.cache(len))
+# Python compares two tuples faster than a loop compares their items, and few items ever differ.
+_BATCH = 100
 _PLAIN = frozenset([str, int, float, bool, bytes, type(None)])
 
 
@@ -28,7 +30,8 @@ class ModuleSnapshot:
         spaces = {name: getattr(m, "__dict__", {}) for name, m in list(sys.modules.items())}
         self.ours = {n for n, s in spaces.items() if str(s.get("__file__")).startswith(prefixes)}
         self.containers: list[tuple[Any, Any]] = [(os.environ, dict(os.environ))]
-        self.classes: list[tuple[type, dict[str, Any]]] = []
+        # The class behind each read-only view in `containers`, by the view's id.
+        self.classes: dict[int, type] = {}
         self.cells: list[tuple[CellType, Any]] = []
         self.caches: list[tuple[Any, int]] = []
 
@@ -47,6 +50,10 @@ class ModuleSnapshot:
             if type(value) not in _PLAIN and id(value) not in seen:
                 seen.add(id(value))
                 waiting += self._remember(value)
+        self.batches = [
+            tuple(zip(*self.containers[start : start + _BATCH], strict=True))
+            for start in range(0, len(self.containers), _BATCH)
+        ]
 
     def _remember(self, value: Any) -> Iterator[Any]:
         """Copy what can change in it, and yield what it holds."""
@@ -73,18 +80,22 @@ class ModuleSnapshot:
             yield value.fget
         elif issubclass(kind, type):
             if value.__module__ in self.ours:
-                self.classes.append((value, dict(vars(value))))
-                yield from vars(value).values()
+                view = vars(value)
+                self.containers.append((view, dict(view)))
+                self.classes[id(view)] = value
+                yield from view.values()
         elif kind is logging.Logger or (kind.__module__ in self.ours and kind.__dictoffset__):
             yield vars(value)
 
     def restore(self) -> None:
-        for container, saved in self.containers:
-            if _differs(container, saved):
-                _refill(container, saved)
-        for owner, attributes in self.classes:
-            if _differs(vars(owner), attributes):
-                _set_attributes(owner, attributes)
+        changed = (batch for batch in self.batches if _differs(*batch))
+        for live, saved in (pair for batch in changed for pair in zip(*batch, strict=True)):
+            if not _differs(live, saved):
+                continue
+            if id(live) in self.classes:
+                _set_attributes(self.classes[id(live)], saved)
+            else:
+                _refill(live, saved)
         for cell, contents in self.cells:
             cell.cell_contents = contents
         for number, (cache, misses) in enumerate(self.caches):
