@@ -131,8 +131,8 @@ def _judge_program(
     try:
         mlmodel = conversion.convert(program, check.inputs, check.cell, folder)
     except Exception as error:
-        # Under the plugin, converting also loads the model in the reference runtime.
-        if debug or isinstance(error, ReferenceFault):
+        # These are no faults of the converter. Under the plugin, converting also loads the model.
+        if debug or isinstance(error, ReferenceFault | OSError | MemoryError):
             raise
         return blame.failed_conversion(error, program)
     try:
