@@ -4,23 +4,25 @@ import argparse
 import os
 import platform
 import re
+import shutil
 import sqlite3
 import statistics
 import sys
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from contextlib import closing
 from typing import Any, NamedTuple
 
+from coreml_workspace.ab.execution.cache import GENERATION
 from coreml_workspace.ab.selection.names import TORCH_OPS
+from coreml_workspace.git.run import tree_of
 from measurements.workbench import OPS, Workbench
 
 CLASSES = ["TestPad", "TestMaxPool"]
 REPEATS = 3
 # Unless it is asked for whole, plain pytest runs every Nth case, and its time is scaled up.
 BASELINE_STRIDE = 17
-FIRST_RELEASE = "e5c59af"
-# Few pooling cases execute the first, and nearly all of max and average pooling the second.
-NARROW_HELPER, WIDE_HELPER = "_max_pool_by_slicing", "_pool"
+# Nearly all cases of max and average pooling execute this function of ops.py.
+HELPER = "_pool"
 # All that plain pytest needs to run the same cases.
 BASELINE_PLUGIN = """
 import os, time
@@ -81,18 +83,18 @@ def require_same(bench: Workbench, expected: dict[str, Any], cause: str) -> None
             sys.exit(f"{cause} changed {case}: {before} became {after}")
 
 
-def edit_helper(bench: Workbench, helper: str, statement: str) -> None:
-    """Put a statement first in a function of ops.py."""
+def edit_helper(bench: Workbench, statement: str) -> None:
+    """Put a statement first in HELPER."""
     file = bench.workspace.patched / OPS
-    start = rf'(\ndef {helper}\(.*?:\n(?:    """.*?"""\n)?)'
+    start = rf'(\ndef {HELPER}\(.*?:\n(?:    """.*?"""\n)?)'
     text, found = re.subn(start, rf"\1    {statement}\n", file.read_text(), flags=re.DOTALL)
     if found != 1:
-        sys.exit(f"the series has no {helper} any more: name another helper")
+        sys.exit(f"the series has no {HELPER} any more: name another helper")
     file.write_text(text)
 
 
 def plain_pytest(bench: Workbench, cases: int, stride: int) -> float:
-    """Once a tree, with no number compared."""
+    """Time plain pytest once on each tree. It compares no numbers."""
     workspace = bench.workspace
     (workspace.work / "baseline.py").write_text(BASELINE_PLUGIN)
     command = [str(workspace.python), "-m", "pytest", "-q", "-c", os.devnull, "--rootdir=."]
@@ -113,14 +115,14 @@ def slices(bench: Workbench, whole: bool) -> Iterator[Row]:
     def run(*options: str) -> float:
         return bench.nox("test", "--", *options, *CLASSES, allowed=(0, 1)).seconds
 
-    cold = [run("--no-cache") for _ in range(REPEATS - 1)]
+    cold = [run("--no-cache")]
     cases = len(bench.results()["tests"])
     # An edit that changes results: what is reused after it must be what a cold run gives.
-    edit_helper(bench, WIDE_HELPER, "x = mb.add(x=x, y=x)")
+    edit_helper(bench, "x = mb.add(x=x, y=x)")
     run()
     reused = outcomes(bench)
     if not bench.results()["counts"]["regressed"] + bench.results()["counts"]["still-failing"]:
-        sys.exit(f"the edit to {WIDE_HELPER} broke no case, so it checks nothing")
+        sys.exit(f"the edit to {HELPER} broke no case, so it checks nothing")
     cold.append(run("--no-cache"))
     require_same(bench, reused, "running with nothing reused")
     bench.time(["git", "checkout", "--", OPS], bench.workspace.patched)
@@ -132,36 +134,35 @@ def slices(bench: Workbench, whole: bool) -> Iterator[Row]:
 
 
 def default_job(bench: Workbench, whole: bool) -> Iterator[Row]:
-    if not whole:
-        bench.nox("test", "--", "--list")
-        _keep_only_the_survey(bench)
-    cold = bench.nox("test", "--", *["--no-cache"] * whole)
+    if whole:
+        shutil.rmtree(bench.workspace.cache, ignore_errors=True)
+    survey = bench.nox("test", "--", "--list")
+    pin_tree = tree_of(bench.workspace.patched, "pin")
+    _execute_in_store(bench, "DELETE FROM entries WHERE tree != ?", pin_tree)
+    cold = bench.nox("build", "test")
     expected = outcomes(bench)
-    survey = "with its survey" if whole else "its survey in hand"
-    memory = f"largest process {cold.peak_gigabytes:.1f} GB"
-    yield Row(
-        f"the default job, cold, {survey}: {len(expected) - 1} cases; {memory}", [cold.seconds]
-    )
+    size = f"{len(expected) - 1} cases; largest process {cold.peak_gigabytes:.1f} GB"
+    if whole:
+        yield Row("the survey", [survey.seconds])
+    yield Row(f"the cold job, its survey in hand: {size}", [cold.seconds])
 
-    def after(name: str, edit: Callable[[int], object], repeats: int, target: str) -> Row:
+    def after(name: str, statements: list[str], target: str = "") -> Row:
         seconds = []
-        for number in range(repeats):
-            edit(number)
+        for statement in statements:
+            if statement:
+                edit_helper(bench, statement)
             seconds.append(bench.nox("build", "test").seconds)
-            # The edits move or add lines, so the coverage is not the same.
+            # An edit moves lines, so the coverage is compared apart, below.
             require_same(bench, expected | {"changed code": bench.results()["changed_code"]}, name)
         return Row(name, seconds, cold.seconds, target)
 
-    def add_comment(number: int) -> None:
-        edit_helper(bench, WIDE_HELPER, f"# comment {number}")
-
-    def add_statement(helper: str, number: int) -> None:
-        edit_helper(bench, helper, f"_ = {number}")
-
-    yield after("nothing changed", lambda _: None, REPEATS, "0.01")
-    yield after("a comment edited in `ops.py`", add_comment, REPEATS, "0.03")
-    for helper in (NARROW_HELPER, WIDE_HELPER):
-        yield after(f"`{helper}` edited", partial(add_statement, helper), 1, "0.15")
+    yield after("nothing changed", [""] * REPEATS, "0.005")
+    yield after("a comment edited", [f"# comment {number}" for number in range(REPEATS)], "0.01")
+    looked_up = outcomes(bench)
+    _execute_in_store(bench, "DELETE FROM entries WHERE key = ?", GENERATION)
+    yield after("the same, put together case by case", [""])
+    require_same(bench, looked_up, "looking up the whole run")
+    yield after(f"`{HELPER}` edited", ["_ = 0"])
     bench.time(["git", "checkout", "--", OPS], bench.workspace.patched)
 
 
@@ -169,6 +170,7 @@ def added_test(bench: Workbench, _whole: bool) -> Iterator[Row]:
     imports, runs = [], []
     file = bench.workspace.patched / TORCH_OPS
     before = file.read_text()
+    bench.nox("test", "--", "TestCumSum")  # Someone who adds a test has run `test` before.
     for size in range(3, 3 + REPEATS):
         command = [str(bench.workspace.python), "-c", "import torch, coremltools"]
         imports.append(bench.time(command).seconds)
@@ -176,59 +178,28 @@ def added_test(bench: Workbench, _whole: bool) -> Iterator[Row]:
         runs.append(bench.nox("test", "--", "TestCumSumFromTheEnd").seconds)
     file.write_text(before)
     yield Row("`import torch, coremltools`", imports)
-    yield Row("one added test, from the edit to the verdict", runs, statistics.median(imports))
+    yield Row("one added test, from the edit to the verdict", runs, statistics.median(imports), "2")
 
 
-def _keep_only_the_survey(bench: Workbench) -> None:
-    pin_tree = bench.time(
-        ["git", "rev-parse", "pin^{tree}"], bench.workspace.patched
-    ).output.strip()
-    with sqlite3.connect(bench.workspace.cache / "records.sqlite", isolation_level=None) as store:
-        store.execute("DELETE FROM entries WHERE tree != ?", [pin_tree])
-
-
-def against_first_release() -> Iterator[Row]:
-    """Each in a fresh clone, with its own install."""
-    first_runs, one_op = [], []
-    for commit, repeats in ((FIRST_RELEASE, 1), ("HEAD", REPEATS)):
-        bench = Workbench("bench", commit)
-        first_runs.append(bench.nox("build", "test").seconds)
-        patches = (_one_op_patch(bench, size) for size in range(3, 3 + repeats))
-        one_op.append([bench.nox("test", "--", "--patch", patch).seconds for patch in patches])
-    yield Row(f"the first `nox -s build test` at {FIRST_RELEASE}", first_runs[:1])
-    yield Row("the same now", first_runs[1:], first_runs[0], "2")
-    yield Row(f"`test --patch` of a change to `cumsum` at {FIRST_RELEASE}", one_op[0])
-    yield Row("the same now, the first time", one_op[1][:1], one_op[0][0], "0.10")
-    yield Row("and for other changes to it", one_op[1][1:], one_op[0][0], "0.10")
-
-
-def _one_op_patch(bench: Workbench, size: int) -> str:
-    ops = bench.on_pin(OPS).replace(
-        "def cumsum(context, node):\n", f"def cumsum(context, node):\n    _ = {size}\n"
-    )
-    tests = bench.on_pin(TORCH_OPS) + ONE_OP_TEST.format(size=size)
-    return bench.patch_file({OPS: ops, TORCH_OPS: tests})
+def _execute_in_store(bench: Workbench, statement: str, value: str) -> None:
+    file = bench.workspace.cache / "records.sqlite"
+    with closing(sqlite3.connect(file, isolation_level=None)) as store:
+        store.execute(statement, [value])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="nox -s bench --", description=__doc__)
     parts = {"job": default_job, "slices": slices, "added-test": added_test}
-    parser.add_argument(
-        "--only", choices=[*parts, "growth", "first-release"], help="this part; growth is job"
-    )
+    parser.add_argument("--only", choices=parts, help="run this part alone")
     parser.add_argument(
         "--whole", action="store_true", help="scale nothing up, and time the survey"
     )
     args = parser.parse_args()
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print("| | seconds | ratio | at most |\n| --- | --: | --: | --: |")
-    if args.only == "first-release":
-        print(*against_first_release(), sep="\n")
-        return
     bench = Workbench("bench")
     bench.build()
-    only = "job" if args.only == "growth" else args.only
-    for part in [parts[only]] if only else parts.values():
+    for part in [parts[args.only]] if args.only else parts.values():
         for row in part(bench, args.whole):
             print(row, flush=True)
     bench.remove()

@@ -27,21 +27,15 @@ class Timed:
 
 
 class Workbench:
-    """With `commit`, it holds that version of this project in place of the working files."""
-
-    def __init__(self, name: str, commit: str | None = None) -> None:
+    def __init__(self, name: str) -> None:
         self.workspace = Workspace(PROJECT.work / name)
         root = self.workspace.root
         shutil.rmtree(root, ignore_errors=True)
-        if commit:
-            subprocess.run(["git", "clone", "-q", "--no-checkout", PROJECT.root, root], check=True)
-            subprocess.run(["git", "-C", root, "checkout", "-q", commit], check=True)
-        else:
-            for name in ("scripts", "patches", "tests"):
-                shutil.copytree(PROJECT.root / name, root / name)
-            for file in PROJECT.root.iterdir():
-                if file.is_file() and file.name != ".git":
-                    shutil.copy(file, root)
+        for folder in ("scripts", "patches", "tests"):
+            shutil.copytree(PROJECT.root / folder, root / folder)
+        for file in PROJECT.root.iterdir():
+            if file.is_file() and file.name != ".git":
+                shutil.copy(file, root)
         self.workspace.work.mkdir()
 
     def build(self) -> None:

@@ -21,7 +21,8 @@ from coreml_workspace.ab.worker.messages import Listed, Listing, ListTests, Quer
 
 # Each other tree that is tried costs a diff.
 NEWEST_TREES_TRIED = 3
-_GENERATION = "generation"
+# The key of a value that changes whenever cases run. It is part of the key of every whole A/B.
+GENERATION = "generation"
 
 
 class RunCache:
@@ -85,7 +86,7 @@ class RunCache:
 
     def findings(self, tree: Tree, question: str) -> Findings | None:
         """Look up a whole A/B of this tree, or of one that differs only in comments or layout."""
-        key = digest([question, self.store.get(_GENERATION)])
+        key = digest([question, self.store.get(GENERATION)])
         for origin, difference in self._origins(key, tree):
             stored: Findings | None = self.store.get(key, origin) if difference.is_empty else None
             if stored:
@@ -103,11 +104,11 @@ class RunCache:
     def keep_findings(self, tree: Tree, question: str, findings: Findings) -> None:
         # The files that explain a red case are made afresh in each run.
         if self._has_every_answer and not any(case.kept for case in findings.tests):
-            self.store.put(digest([question, self.store.get(_GENERATION)]), tree.id, findings)
+            self.store.put(digest([question, self.store.get(GENERATION)]), tree.id, findings)
 
     def forget_findings(self) -> None:
         """Call this before cases run: a new result may contradict a stored A/B that has it."""
-        self.store.put(_GENERATION, "", uuid.uuid4().hex)
+        self.store.put(GENERATION, "", uuid.uuid4().hex)
 
     def _key_of(self, tree: Tree, query: Query) -> str:
         return self.conditions.key(tree, _target(query), digest(repr(query)))
