@@ -14,7 +14,7 @@ from coreml_workspace.series.stack import Stack
 
 
 def debug(built: Stack, options: Options, subject: Subject, name: str) -> int:
-    """On the patched tree. It stops at the case's start, and where it fails. Nothing is stored."""
+    """Run it on the patched tree, stopping at its start and where it fails. Nothing is stored."""
     tree, workspace = subject.patched, built.workspace
     runs: list[CaseRun] = []
 

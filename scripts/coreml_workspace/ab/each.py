@@ -28,7 +28,7 @@ PASSES_WITHOUT = "no test of its own fails without it: add one that does, or dro
 
 
 def require_committed(built: Stack, slugs: Sequence[str]) -> None:
-    """The series must hold these patches, and be all that there is in the tree."""
+    """Raise unless the series has these patches and the tree has no uncommitted edits."""
     if built.working_tree != tree_of(built.workspace.patched, "HEAD"):
         raise WorkspaceError(".work/patched has edits that are in no patch: commit or stash them")
     if not built.patches:
@@ -89,7 +89,7 @@ def joined(found: Mapping[str, Findings], named: Sequence[str]) -> Findings:
 
 
 def passes_without(built: Stack) -> list[str]:
-    """The patches that change source, although all their tests pass without them."""
+    """List the patches that change source, although all their tests pass without them."""
     found = with_runner(
         built, Options(), lambda runner: _try_all(runner, [], Criteria(), own_tests_only=True)
     )

@@ -20,7 +20,7 @@ def folder(workspace: Workspace) -> Path:
 
 
 async def explain(runner: Runner, subject: Subject, cases: list[CaseResult]) -> list[CaseResult]:
-    """The same cases, and one of each red test that made a model has its explanation."""
+    """Return the cases, with an explanation added to one of each red test that made a model."""
     first_of_test: dict[str, CaseResult] = {}
     for case in cases:
         made_model = case.patched.evidence != Evidence.NONE or case.main.evidence != Evidence.NONE

@@ -16,7 +16,7 @@ from coreml_workspace.upstream.revisions import Comparison
 
 
 def series(built: Stack) -> Subject:
-    """Main against .work/patched, as it is on disk."""
+    """Compare main with .work/patched as it is on disk."""
     workspace = built.workspace
     found = _between(
         built, ChangeKind.SERIES, built.pin_commit, built.patches, tree.as_on_disk(workspace)
@@ -34,7 +34,7 @@ def series(built: Stack) -> Subject:
 
 
 def alone(built: Stack, slug: str) -> Subject:
-    """One patch against the pin with only the patches that it depends on."""
+    """Compare one patch with the pin plus only the patches that it depends on."""
     needed = stack.with_dependencies(built.patches, slug)
     base, tip = [built.pin_commit, *built.replay(needed)][-2:]
     found = _between(built, ChangeKind.OURS, base, [replace(needed[-1], id=tip)], tip)
@@ -48,7 +48,7 @@ def theirs(built: Stack, change: Comparison) -> Subject:
 
 
 def rivals(built: Stack, ours: Comparison, other: Comparison) -> list[Subject]:
-    """Our source as main and theirs as the patched tree: with our tests, and with their tests."""
+    """Take our source as main and theirs as patched, once with our tests and once with theirs."""
     workspace = built.workspace
     note = (
         f"Here main is {ours.label}: `fixed` is what only theirs gets right, `regressed` only ours."

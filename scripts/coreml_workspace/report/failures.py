@@ -23,7 +23,7 @@ class Failure:
 
 
 def grouped(results: Results) -> list[Failure]:
-    """The red ones, and then those that flake on main."""
+    """Group the red cases, and after them those that are flaky on main."""
     groups: dict[tuple[bool, str, NodeId, str], list[CaseResult]] = {}
     for case in results.tests:
         if case.is_bad or case.verdict == Verdict.FLAKY:
@@ -40,7 +40,7 @@ def grouped(results: Results) -> list[Failure]:
 
 
 def verdict_of(case: CaseResult) -> str:
-    """With how it got worse, if it failed on main too."""
+    """Name the verdict and, if the case failed on main too, how it got worse."""
     main, patched = case.main, case.patched
     if case.verdict != Verdict.REGRESSED or not main.failed_or_xfailed:
         return case.verdict
@@ -53,7 +53,7 @@ def verdict_of(case: CaseResult) -> str:
 
 
 def on_both_trees(results: Results) -> list[str]:
-    """A line for each kind of case that fails on main too, and so is not red."""
+    """Write a line for each kind of case that fails on main too, and so is not red."""
     failing = [c for c in results.tests if c.verdict == Verdict.STILL_FAILING and not c.is_bad]
     generated = [case for case in failing if case.id.is_generated]
     sweeps = [case for case in failing if case.id.is_sweep]

@@ -18,14 +18,14 @@ RESULTS = "results.json"
 
 
 def clear(workspace: Workspace) -> None:
-    """A run that is cut short, or cannot start, must not leave the last one's green behind."""
+    """Remove the reports, so that a run which is cut short does not leave an old GOOD behind."""
     for name in (RESULTS, "report.md", "report.html", *LOGS.values()):
         (workspace.report / name).unlink(missing_ok=True)
     shutil.rmtree(explaining.folder(workspace), ignore_errors=True)
 
 
 def publish(workspace: Workspace, results: Results) -> int:
-    """Write and print the reports; the exit status."""
+    """Write and print the reports, and return the exit status."""
     page = workspace.report / "report.html"
     write_together(
         {

@@ -113,7 +113,7 @@ def models(cases: list[CaseResult]) -> list[str]:
 
 
 def changed_models(cases: list[CaseResult]) -> list[CaseResult]:
-    """The surprising ones, as a fix is expected to change its model. What grew most is first."""
+    """List the models that changed although main's were right, those that grew most first."""
     right_before = [case for case in cases if case.main.passed and not case.main.could_not_run]
     changed = [case for case in right_before if case.model == Models.DIFFERS]
     return sorted(

@@ -25,7 +25,7 @@ def overview(results: Results) -> list[Table]:
 
 
 def matrix(cases: list[CaseResult], main: str = "main") -> Table:
-    """A row a cell. Each tree has the cases that passed, of those that ran, and with numbers."""
+    """Count each tree's passes, runs and passes with numbers, for each backend and frontend."""
     cells: dict[tuple[str, str], list[CaseResult]] = {_label(cell): [] for cell in MATRIX}
     for case in cases:
         cells.setdefault(_label(case.cell), []).append(case)
@@ -42,7 +42,7 @@ def matrix(cases: list[CaseResult], main: str = "main") -> Table:
 
 
 def changed_code(changed: list[ChangedCode]) -> Table:
-    """What has gaps is first."""
+    """Tabulate the changed code, starting with what was not executed."""
     rows = [["changed code", "file", "cases", "with numbers", "not executed"]]
     for code in sorted(
         changed, key=lambda c: (not c.missed_hunks, not c.missed, c.with_numbers > 0)

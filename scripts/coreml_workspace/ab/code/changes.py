@@ -56,7 +56,7 @@ class FileChange:
     step_moves: dict[int, int] = field(default_factory=dict)
 
     def carry(self, old: Lines) -> Lines:
-        """The same statements' lines in the new version."""
+        """Map lines of the old version to the same statements' lines in the new one."""
         new = 0
         for distance, moved in self.moves.items():
             new |= (old & moved) << distance if distance >= 0 else (old & moved) >> -distance
@@ -158,7 +158,7 @@ def _unmatched(old: list[Step], new: list[Step]) -> tuple[list[Step], list[Step]
 def _lines_or_neighbour(
     statements: list[Statement], run: slice, others: list[Statement], other_run: slice
 ) -> tuple[int, ...]:
-    """The run's lines. For an empty run, those of the statement nearest to where the other lies."""
+    """Return the run's lines or, for an empty run, those of the statement beside the gap."""
     if found := statements[run]:
         return tuple(dict.fromkeys(statement.line for statement in found))
     place = others[other_run][0].place

@@ -35,7 +35,7 @@ class Difference:
         )
 
     def touches(self, footprint: Footprint) -> bool:
-        """Whether it executed a changed function, or imported a file that loads differently."""
+        """Tell whether it executed a changed function, or imported a file that loads otherwise."""
         return bool(self.opaque) or any(
             footprint[path] & self._changed[path] or change.affects_importers
             for path, change in self.files.items()
@@ -47,13 +47,13 @@ class Difference:
         return name in self._tests
 
     def touches_collection(self, imports: Footprint) -> bool:
-        """Whether importing these files could fail now, or give other cases."""
+        """Tell whether importing these files could fail now, or give other cases."""
         return self.touches(imports) or any(
             change.steps for path, change in self.files.items() if path in imports
         )
 
     def carry(self, footprint: Footprint) -> Footprint:
-        """A footprint that it does not touch, in the new tree's lines."""
+        """Map a footprint that this difference does not touch to the new tree's lines."""
         moved = (path for path in self.files if path in footprint)
         return footprint | {path: self.files[path].carry(footprint[path]) for path in moved}
 

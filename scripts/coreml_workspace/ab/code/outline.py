@@ -146,7 +146,7 @@ class Outline:
     steps: list[Step] = field(default_factory=list)
 
     def uses(self, name: str) -> bool:
-        """Whether any of its code has this name in it."""
+        """Tell whether any of its code mentions this name."""
         word, spellings = name.encode(), {name, f".{name}"}
         return any(
             name in step.binds or spellings & step.mentions
@@ -189,7 +189,7 @@ def _add(outline: Outline, parent: ast.AST, text: list[bytes], scope: str, insid
 
 
 def _one_name_each(body: list[Clause]) -> Iterator[Clause]:
-    """With imports split up, so that one more name in a list is an addition and no edit."""
+    """Split imports up, so that one more name in a list is an addition and not an edit."""
     for node in body:
         if isinstance(node, ast.Import):
             yield from (ast.copy_location(ast.Import([alias]), node) for alias in node.names)
@@ -205,7 +205,7 @@ def qualified(scope: str, name: str) -> str:
 
 
 def blocks(node: ast.AST) -> Iterator[tuple[str, list[Clause]]]:
-    """The lists of statements that a node holds, each with the name of its field."""
+    """Yield the lists of statements that a node holds, each with the name of its field."""
     for label in ("body", "handlers", "orelse", "finalbody", "cases"):
         if body := getattr(node, label, None):
             yield label, body
@@ -227,7 +227,7 @@ def _statements(parent: ast.AST, place: str) -> Iterator[Statement]:
 
 
 def _line(node: Clause) -> int:
-    """The line that is recorded when it runs. For an `except` or a `case`, that of its body."""
+    """Return the line that is recorded. For an `except` or a `case`, that is its body's first."""
     return node.lineno if isinstance(node, ast.stmt) else node.body[0].lineno
 
 
@@ -257,7 +257,7 @@ def head_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _mentions(nodes: Iterator[ast.AST]) -> frozenset[str]:
-    """A variable as "name", and an attribute as ".name"."""
+    """Collect each variable as "name", and each attribute as ".name"."""
     return frozenset(
         node.id if isinstance(node, ast.Name) else f".{node.attr}"
         for node in nodes
@@ -266,7 +266,7 @@ def _mentions(nodes: Iterator[ast.AST]) -> frozenset[str]:
 
 
 def _roots(targets: list[ast.AST]) -> frozenset[str]:
-    """For `table["key"].field`, the name `table`."""
+    """Find the variable that each target starts from: `table` for `table["key"].field`."""
     found = set()
     for target in targets:
         while isinstance(target, ast.Attribute | ast.Subscript):

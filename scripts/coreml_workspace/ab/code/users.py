@@ -23,7 +23,7 @@ class UsageFinder:
     outline_of: Callable[[str], Outline]
 
     def users(self, definitions: list[Definition]) -> set[tuple[str, str]]:
-        """The path and name of each function that uses them, also through other tables."""
+        """Find the path and name of each function that uses them, also through other tables."""
         found: set[tuple[str, str]] = set()
         waiting, seen = list(definitions), set(definitions)
         while waiting:

@@ -51,7 +51,7 @@ def _is_declared(target: NodeId, declarations: Sequence[str]) -> bool:
 
 
 def _spellings(target: NodeId) -> list[str]:
-    """The ways to name it in a Changes-Test trailer, the usual one first."""
+    """List the ways to name it in a Changes-Test trailer, the usual one first."""
     path, _, name = target.partition("::")
     file = path.rpartition("/")[2]
     if "::" in name or name.lower().startswith("test"):

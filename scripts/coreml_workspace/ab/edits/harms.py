@@ -19,7 +19,7 @@ class Checked:
 
 
 def successors(old: list[ListedCase], new: list[ListedCase]) -> dict[NodeId, list[NodeId]]:
-    """For each old case, the new ones that have all its parameter values."""
+    """Map each old case to the new ones that have all its parameter values."""
     new_ids = {case.id for case in new}
     by_function: dict[NodeId, list[ListedCase]] = {}
     for case in new:
@@ -35,7 +35,7 @@ def successors(old: list[ListedCase], new: list[ListedCase]) -> dict[NodeId, lis
 def find(
     replacements: dict[NodeId, list[NodeId]], old: dict[NodeId, Checked], new: dict[NodeId, Checked]
 ) -> list[str]:
-    """`old` and `new` have the cases that were run."""
+    """Describe what the edit loses. `old` and `new` hold only the cases that were run."""
     harms: Counter[str] = Counter()
     for case_id, replacement_ids in replacements.items():
         was = old.get(case_id)
@@ -53,7 +53,7 @@ def find(
 
 
 def _losses(was: Checked, now: Checked, same_id: bool) -> Iterator[str]:
-    """The gravest first."""
+    """Yield each thing that the new version no longer checks, the gravest first."""
     before, after = was.run, now.run
     if after.first.failed:
         return  # that is red by itself, and hides nothing
@@ -79,7 +79,7 @@ def _losses(was: Checked, now: Checked, same_id: bool) -> Iterator[str]:
 def _is_looser(
     before: tuple[tuple[float, float], ...], after: tuple[tuple[float, float], ...]
 ) -> bool:
-    """Whether some old comparison has no new one that is as tight."""
+    """Tell whether some old comparison has no new one that is as tight."""
     unused = sorted(after, reverse=True)
     for atol, rtol in sorted(before):
         fit = next((each for each in unused if each[0] <= atol and each[1] <= rtol), None)

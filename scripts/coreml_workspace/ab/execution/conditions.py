@@ -169,7 +169,7 @@ def _files_id(folder: Path, files: list[Path]) -> str:
 
 
 def link_packages(folder: Path) -> Path:
-    """A path entry with only our packages, whose real folder may be a whole site-packages."""
+    """Make a PYTHONPATH entry with only our packages, which may lie in a whole site-packages."""
     folder.mkdir()
     for package in PACKAGES:
         (folder / package.name).symlink_to(package)
@@ -177,7 +177,7 @@ def link_packages(folder: Path) -> Path:
 
 
 def bytecode_folder(workspace: Workspace) -> Path:
-    """Where workers keep the trees' compiled modules."""
+    """Return the folder where workers keep the trees' compiled modules."""
     return workspace.cache / "bytecode"
 
 

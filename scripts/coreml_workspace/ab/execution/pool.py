@@ -136,7 +136,7 @@ class Pool:
         asyncio.get_running_loop().call_soon(self._dispatch)
 
     async def _collect_runs(self, worker: Worker, job: _Job, request: RunCases) -> bool:
-        """Whether the worker survived. If not, the cases that are left go back to the queue."""
+        """Return whether the worker survived. If not, its remaining cases go back to the queue."""
         left, alive = list(request.ids), True
         while left and alive:
             event = await self._next_event(worker)

@@ -63,7 +63,7 @@ class Worker:
             self._connection.send(message)
 
     async def receive(self, seconds: float | None) -> Event | None:
-        """None if it has died. Raises TimeoutError if it says nothing for so long."""
+        """Return None if it has died, and raise TimeoutError if it says nothing in time."""
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
         socket = self._connection.fileno()
         loop.add_reader(socket, readable.set)
@@ -84,7 +84,7 @@ class Worker:
         return event
 
     def cause_of_death(self) -> str:
-        """Why it ended, as far as its output tells."""
+        """Say why it ended, as far as its output tells."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
         lines = self._output.read_text(errors="replace").strip().splitlines()

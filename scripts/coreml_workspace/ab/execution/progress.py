@@ -16,7 +16,7 @@ class Progress:
         self.done: Counter[str] = Counter()
 
     async def show(self) -> None:
-        """Until it is cancelled."""
+        """Keep printing until the task is cancelled."""
         start, terminal = time.monotonic(), sys.stderr.isatty()
         try:
             while True:

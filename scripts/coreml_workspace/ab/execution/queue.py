@@ -36,7 +36,7 @@ class Queue(Generic[Tree, Job]):
         self.idle: list[Tree] = []
 
     def add(self, tree: Tree, job: Job, cost: int) -> None:
-        """`cost` is in cases."""
+        """`cost` is the job's number of cases."""
         self.waiting.setdefault(tree, deque()).append((job, cost))
         self.cost[tree] += cost
 
@@ -46,7 +46,7 @@ class Queue(Generic[Tree, Job]):
             self.idle.append(tree)
 
     def take(self) -> Assignment[Tree, Job] | None:
-        """None if no core is free, or no job is worth one."""
+        """Assign a job, or return None if no core is free or no job is worth a new worker."""
         if self.busy.total() >= self.cores:
             return None
         warm = [tree for tree in self.waiting if tree in self.idle]

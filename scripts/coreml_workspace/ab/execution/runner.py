@@ -143,7 +143,7 @@ def with_runner(
 
 
 async def gather(*work: Awaitable[Answer]) -> list[Answer]:
-    """As asyncio.gather, but the first error stops the rest."""
+    """Work as asyncio.gather does, but cancel the rest at the first error."""
     tasks = [asyncio.ensure_future(each) for each in work]
     try:
         return await asyncio.gather(*tasks)

@@ -28,7 +28,7 @@ class Sources:
         self._differences: dict[tuple[str, str], Difference] = {}
 
     def text(self, tree: str, path: str) -> bytes:
-        """Empty for a file that is not there."""
+        """Read a file of a tree. One that is not there is empty."""
         if (name := f"{tree}:{path}") not in self._texts:
             self._texts[name] = b""
             with contextlib.suppress(GitError):
@@ -42,7 +42,7 @@ class Sources:
         return paths(self.repo, "ls-tree", "-r", "--name-only", tree)
 
     def with_word(self, tree: str, word: str) -> list[str]:
-        """The package's Python files that have this word."""
+        """List the package's Python files that contain this word."""
         with contextlib.suppress(GitError):  # it also fails when it finds nothing
             found = paths(self.repo, "grep", "-lwF", "-e", word, tree, "--", "coremltools/*.py")
             return [name.partition(":")[2] for name in found]
@@ -52,14 +52,14 @@ class Sources:
         return self._outline(path, self.text(tree, path))
 
     def changed_files(self, old: str, new: str) -> dict[str, tuple[str, str]]:
-        """The two blobs of each file that differs. One that is not there is ""."""
+        """Map each file that differs to its old and new blob. A missing one is ""."""
         return {
             path: (before if before.strip("0") else "", after if after.strip("0") else "")
             for _, before, after, path in diffs.raw(self.repo, old, new)
         }
 
     def file_change(self, path: str, before: str, after: str) -> FileChange:
-        """Raises NotPython."""
+        """Compare two blobs of a file. Raises NotPython if one does not parse."""
         holds_tests = is_test_path(path)
 
         def compare() -> FileChange:
@@ -106,5 +106,5 @@ def parse(path: str, text: bytes) -> Outline:
 
 
 def is_test_module(path: str) -> bool:
-    """Whether pytest looks for tests in it."""
+    """Tell whether pytest looks for tests in this file."""
     return PurePosixPath(path).match("test_*.py") or path.endswith("_test.py")

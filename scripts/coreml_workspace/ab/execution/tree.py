@@ -36,7 +36,7 @@ class InvalidRun(Exception):
 
 
 def as_on_disk(workspace: Workspace) -> str:
-    """The git tree of .work/patched, with what git ignores in the package: Python does not."""
+    """Write .work/patched as a git tree, with the ignored files that Python would import."""
     left_out = (f":(exclude,glob)**/{pattern}" for pattern in _NOT_SOURCE)
     with private_index() as env:
         # A new index knows no file's date, so each is read.

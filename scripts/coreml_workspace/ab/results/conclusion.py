@@ -29,7 +29,7 @@ def conclude(findings: Found) -> Found:
 
 
 def line_ranges(lines: list[int]) -> str:
-    """Such as "lines 3-5, 9"."""
+    """Write line numbers as in "lines 3-5, 9"."""
     runs: list[list[int]] = []
     for line in sorted(lines):
         if runs and line == runs[-1][1] + 1:

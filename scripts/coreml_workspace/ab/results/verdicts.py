@@ -23,20 +23,20 @@ def differ(one: RunResult, other: RunResult) -> bool:
 
 
 def fails_worse(main: RunResult, patched: RunResult) -> bool:
-    """Whether both fail, and the patched tree moves down the order: right, an error, wrong."""
+    """Tell whether both fail, and patched is lower in the order: right, an error, wrong."""
     if not (main.failed_or_xfailed and patched.failed_or_xfailed):
         return False
     return (patched.is_wrong and not main.is_wrong) or stops_earlier(main, patched)
 
 
 def stops_earlier(main: RunResult, patched: RunResult) -> bool:
-    """Whether a test of several models fails at one that main got right."""
+    """Tell whether a test of several models fails at one that main got right."""
     is_known = patched.outcome not in (Outcome.CRASHED, Outcome.TIMEOUT)
     return is_known and patched.right_models < main.right_models
 
 
 def needs_confirming(main: CaseRun, patched: CaseRun) -> bool:
-    """Whether chance could explain the verdict, so that the case should run again."""
+    """Tell whether chance could explain the verdict, so that the case should run again."""
     if fails_worse(main.first, patched.first):
         return not main.cannot_flake
     return differ(main.first, patched.first) and not (main.cannot_flake or patched.cannot_flake)

@@ -38,7 +38,7 @@ def share(symbols: int) -> int:
 
 
 def of_tests(functions: Functions, budget: int | None) -> list[ListedCase]:
-    """All cases if the budget allows. Else every parameter value, and then some of each test."""
+    """Take enough cases to cover every parameter value, then fill the budget from each test."""
     few = [case for cases in functions.values() for case in cases if case.covers]
     rest = round_robin(_shuffled(c for c in cases if not c.covers) for cases in functions.values())
     return [*few, *(rest if budget is None else rest[: max(0, budget - len(few))])]
@@ -47,7 +47,7 @@ def of_tests(functions: Functions, budget: int | None) -> list[ListedCase]:
 def ranked_tests(
     symbol: ChangedSymbol, hits: list[NodeId], runs: Mapping[NodeId, CaseRun]
 ) -> list[NodeId]:
-    """The tests of these cases, those that are most about the symbol first."""
+    """List the tests of these cases, starting with those that are most about the symbol."""
     near = {case_id.function for case_id in _at_the_change(symbol, hits, runs)}
     return sorted(
         {case_id.function for case_id in hits},
@@ -68,7 +68,7 @@ def for_symbol(
     runs: Mapping[NodeId, CaseRun],
     budget: int | None,
 ) -> Sample:
-    """`hits` are the surveyed cases that reach it."""
+    """Sample the tests that reach a symbol. `hits` are the surveyed cases that executed it."""
     near, names = _at_the_change(symbol, hits, runs), ranked_tests(symbol, hits, runs)
     reached = {name: functions[name] for name in names}
     few = {case.id: case for cases in reached.values() for case in cases if case.covers}
@@ -102,7 +102,7 @@ def for_symbol(
 
 
 def is_named_after(name: str, symbol: ChangedSymbol) -> bool:
-    """As TestCumSum is after `cumsum`, and TestFusePadConv after `fuse_pad_conv.apply`."""
+    """Match TestCumSum with `cumsum`, or TestFusePadConv with `fuse_pad_conv.apply`."""
     wanted = {"".join(_words(each.partition(".")[0])) for each in (symbol.name, *symbol.op_names)}
     words = _words(name.partition("::")[2] or name)
     runs = itertools.combinations(range(len(words) + 1), 2)

@@ -81,7 +81,7 @@ def _with_op_names(
 def located(
     sources: Sources, symbols: list[ChangedSymbol], pin: str, new: str
 ) -> list[ChangedSymbol]:
-    """The symbols of a change that has another base, in the pin's lines, which the survey has."""
+    """Find the symbols of a change with another base in the pin's lines, which the survey uses."""
     since_pin = {(symbol.path, symbol.name): symbol for symbol in between(sources, pin, new)}
     on_pin = set(sources.files(pin))
     found: dict[tuple[str, str], ChangedSymbol] = {}

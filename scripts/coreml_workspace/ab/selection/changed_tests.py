@@ -31,7 +31,7 @@ class ChangedTests:
 
 
 def between(sources: Sources, old: str, new: str) -> ChangedTests:
-    """Both are ids, of commits or trees. Raises NotPython."""
+    """Compare the tests of two commits or trees, given by id. Raises NotPython."""
     inputs = ["tests", conditions.tool_id(), old, new]
     return sources.store.memo(inputs, lambda: _between(sources, old, new))
 
@@ -133,7 +133,7 @@ def _without_common_classes(before: bytes, after: bytes) -> list[bytes]:
 
 
 def _edited_by(step: StepChange) -> list[str]:
-    """The existing code that behaves differently for it. "" is the module's own."""
+    """Name the existing code that this step makes behave differently. "" is the whole module."""
     if step.in_new_class or step.kind in (Kind.DOCSTRING, Kind.BLOCK):
         return []
     names = [qualified(step.scope, name) for name in step.binds]

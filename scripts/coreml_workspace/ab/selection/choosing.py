@@ -153,7 +153,7 @@ class Selector:
             self.selection.add(f"the rest of {name.short}, which gains a test", cases, left_out)
 
     async def _add_matching(self, survey: Survey, symbols: list[ChangedSymbol]) -> None:
-        """With -k alone: the matching cases of all tests that reach the change, with no budget."""
+        """For -k without names, add the matching cases of all tests that reach the change."""
         await survey.extend_for(symbols)
         reached = {hit.function for symbol in symbols for hit in survey.reaching(symbol.on_main)}
         files = sorted({test.path for test in reached})
@@ -164,7 +164,7 @@ class Selector:
         self.selection.notes.append("This verdict is about the cases that match -k alone.")
 
     async def _listings(self, targets: list[NodeId]) -> dict[NodeId, tuple[Listing, Listing]]:
-        """Main's and the patched tree's, so that a case which is gone is seen."""
+        """List each target on both trees, so that a case which is gone is noticed."""
         trees = (self.subject.main, self.subject.patched)
         asked = [(tree, target) for target in targets for tree in trees]
         found = await gather(

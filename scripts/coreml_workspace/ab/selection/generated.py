@@ -88,7 +88,7 @@ class GeneratedCases:
 def _ops_of(
     symbol: ChangedSymbol, survey: Survey, aten_names: dict[str, tuple[str, ...]]
 ) -> list[str]:
-    """Those registered under its name or a changed alias; then those that execute it."""
+    """List the ops registered under its name or a changed alias, then those that execute it."""
     own = {symbol.name, *symbol.op_names}
     named = [op for op, names in aten_names.items() if not own.isdisjoint(names)]
     hits = [(_start(i)[0], survey.runs[i]) for i in survey.reaching(symbol.on_main)]
@@ -100,7 +100,7 @@ def _ops_of(
 
 
 def _start(case_id: NodeId) -> tuple[str, str]:
-    """A case's first op, and the dtype of its data."""
+    """Return a case's first op, and the dtype of its data."""
     case = case_id.generated
     assert not isinstance(case, ModelCase)
     return (case.sample if isinstance(case, SampleCase) else case.first).op, case.dtype

@@ -51,7 +51,7 @@ class Names:
         )
 
     def _find(self, name: str) -> str:
-        """A class or a file. Names recur upstream: slices, then the torch ops, win."""
+        """Find a class or file. If the name recurs, prefer a slice's, then test_torch_ops.py's."""
         sliced = sorted({target for each in self.slices.values() for target in each})
         found = [target for target in sliced if target.endswith(f"::{name}")]
         found = found or list(self._search(name))

@@ -6,7 +6,7 @@ from coreml_workspace.ab.code.outline import Outline
 
 
 def op_names(outline: Outline) -> dict[str, frozenset[str]]:
-    """For each translation, its own name and its aliases."""
+    """Map each translation function to its own name and its aliases."""
     found = {}
     for name, function in outline.functions.items():
         for decorator in function.node.decorator_list:

@@ -121,7 +121,7 @@ class Survey:
                 self._index.setdefault(path, {}).setdefault(executed, []).append(case_id)
 
     def _nearby(self, symbol: ChangedSymbol, files: list[str]) -> list[str]:
-        """The tests in the change's own folder, or in the first above it that has any."""
+        """List the tests in the change's own folder, or in the first above it that has any."""
         for folder in (*PurePosixPath(symbol.path).parents, "coremltools"):
             homes = (f"{folder}/test_", f"{folder}/test/", f"{folder}/tests/")
             if near := [file for file in files if file.startswith(homes)]:

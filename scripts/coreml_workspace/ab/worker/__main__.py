@@ -32,7 +32,7 @@ def main(socket: int, parent: int) -> int:
 
 
 def _end_with(parent: int, scratch: Path) -> None:
-    """A command that was killed outright could not stop us."""
+    """Exit when the parent does, since one that was killed outright cannot stop its workers."""
     while os.getppid() == parent:
         time.sleep(0.2)
     shutil.rmtree(scratch, ignore_errors=True)

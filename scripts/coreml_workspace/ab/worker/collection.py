@@ -73,7 +73,7 @@ class Collection:
         return replace(failures, cases=cases, matched=matched)
 
     def find(self, target: NodeId, failures: Listing) -> list[pytest.Item]:
-        """The target's cases. What could not be collected is added to `failures`."""
+        """Collect the target's cases. What could not be collected is added to `failures`."""
         wanted = target.function
         roots = self.roots[1:] if target.is_sweep else self.roots[:1]
         items = [item for root in roots for item in self._below(root, wanted, failures)]

@@ -45,7 +45,7 @@ class SharedExports:
 
 
 def fingerprint(model: Any, inputs: Any, *options: Any) -> bytes | None:
-    """Equal only for calls that export the same program; None if we cannot tell."""
+    """Make a key that is equal only for calls that export the same program, or else None."""
     buffer = io.BytesIO()
     try:
         _Describer(buffer).dump((model, _layout(inputs), options))

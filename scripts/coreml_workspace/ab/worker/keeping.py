@@ -22,7 +22,7 @@ def write_values(seen: Observation, folder: Path) -> None:
 
 
 def departure(request: FindDeparture) -> str:
-    """Of the patched tree's last model, at which its test stopped. "" if none can be named."""
+    """Name the first op that departs in the model at which the patched test stopped, or ""."""
     last = max((int(each.name) for each in request.patched.glob("[0-9]*")), default=None)
     if last is None:
         return ""

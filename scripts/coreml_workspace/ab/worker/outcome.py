@@ -73,7 +73,7 @@ def _first(phases: list[Phase], test: Callable[[pytest.TestReport], bool]) -> Ph
 
 
 def _kind(error: BaseException, observed: Observation, setup: Setup) -> Kind | None:
-    """What the error that ended a test says of its last model, if it says anything."""
+    """Judge a test's last model by the error that ended the test, if that says anything."""
     if isinstance(error, NotRight):
         return error.judgement.kind
     if isinstance(error, ModelRefused):
@@ -105,7 +105,7 @@ def _raised_in(error: BaseException, setup: Setup) -> str:
 
 
 def _is_conversion_error(error: BaseException, setup: Setup) -> bool:
-    """Whether the converter raised it, or Core ML's rules, rather than a test or the machine."""
+    """Tell whether the converter or Core ML's rules raised it, and not a test or the machine."""
     file = _raised_in(error, setup)
     in_source = file in setup.blobs and file not in setup.test_files
     is_certain = not isinstance(error, (*TRANSIENT_ERRORS, RecursionError))
@@ -113,7 +113,7 @@ def _is_conversion_error(error: BaseException, setup: Setup) -> bool:
 
 
 def _explain(error: BaseException, setup: Setup) -> tuple[str, str]:
-    """In one line, and with the last frames."""
+    """Describe an error in one line, and again with its last frames."""
     frames = traceback.extract_tb(error.__traceback__, limit=-TRACEBACK_FRAMES)
     theirs = [frame for frame in frames if not PYTEST_ITSELF.search(frame.filename)]
     frames = traceback.StackSummary.from_list(theirs or frames)

@@ -49,7 +49,7 @@ class Recorder:
         return spec
 
     def take(self) -> Footprint:
-        """What has run since the last call."""
+        """Return what has run since the last call."""
         taken = {}
         for path, notes in self.notes.items():
             if any(notes):
@@ -71,7 +71,7 @@ class _Loader(SourceFileLoader):
         super().exec_module(module)
 
     def get_code(self, fullname: str) -> CodeType:
-        """Cached by content, since an edit can leave a file's size and date as they were."""
+        """Cache by content, since an edit can leave a file's size and date as they were."""
         setup, source = self.recorder.setup, self.get_data(self.path)
         notes = self.recorder.notes.setdefault(self.in_tree, [])
         notes += [False] * (len(source.splitlines()) + 1 - len(notes))
@@ -119,7 +119,7 @@ def _with_note(node: ast.AST) -> list[ast.stmt]:
 
 
 def _note(node: ast.AST) -> ast.stmt:
-    """`__executed__[LINE] = True`, placed on that line."""
+    """Build the statement `__executed__[LINE] = True`, placed on that line."""
     assert isinstance(node, ast.stmt)
     line = node.lineno
     place = {"lineno": line, "end_lineno": line, "col_offset": 0, "end_col_offset": 0}

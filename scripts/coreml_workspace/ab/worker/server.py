@@ -229,5 +229,5 @@ class Server:
 
 
 def _work_of_children() -> int:
-    """It grows whenever a process that this one started has ended."""
+    """Return a count that grows whenever a process that this one started has ended."""
     return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
