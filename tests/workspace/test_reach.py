@@ -8,6 +8,8 @@ import pytest
 
 from ab_sandbox import FILES, as_patch_file, commit_fix, results, verdicts, with_test
 from coreml_workspace.ab.code import outline
+from coreml_workspace.ab.results.cases import ListedCase
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.ab.selection import budget
 from coreml_workspace.ab.selection.generated import GeneratedCases
 from coreml_workspace.ab.selection.survey import Survey
@@ -275,10 +277,11 @@ def test_reading_upstreams_invalid_escapes_warns_of_nothing():
 
 @pytest.mark.parametrize("stored", ["", "c", "abc"])
 def test_a_survey_is_the_same_whether_new_resumed_or_stored(stored):
+    run = Mock(executed={})
     runner = Mock(
-        listing=AsyncMock(return_value=Listing([Mock(id=name, covers=True) for name in "abc"])),
-        stored=Mock(return_value=dict.fromkeys(stored)),
-        run=AsyncMock(side_effect=lambda _, missing: dict.fromkeys(reversed(missing))),
+        listing=AsyncMock(return_value=Listing([ListedCase(NodeId(name)) for name in "abc"])),
+        stored=Mock(return_value=dict.fromkeys(stored, run)),
+        run=AsyncMock(side_effect=lambda _, missing: dict.fromkeys(reversed(missing), run)),
     )
     survey = Survey(runner, Mock())
     asyncio.run(survey.add(["test_it.py"]))
