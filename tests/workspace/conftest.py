@@ -8,6 +8,28 @@ from coreml_workspace import config
 from sandbox import PINNED_COMMIT, Sandbox, git, publish, write
 
 AWKWARD_FOLDER = "my café [1]"
+# These start many workers, compilers or commands, so `nox -s check -- --fast` leaves them out.
+SLOW_FILES = {
+    "test_ab_runs.py",
+    "test_bump.py",
+    "test_each_and_pr.py",
+    "test_edited_tests.py",
+    "test_git_settings.py",
+    "test_interruptions.py",
+    "test_life_of_a_patch.py",
+    "test_order_of_outcomes.py",
+    "test_packaging.py",
+    "test_reach.py",
+    "test_revisions.py",
+    "test_store.py",
+    "test_stored_formats.py",
+    "test_submodule.py",
+}
+
+
+def pytest_itemcollected(item):
+    if item.path.name in SLOW_FILES:
+        item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)
