@@ -102,7 +102,7 @@ def _apply_batch(
                 continue
             file = replace(file, hunks=tuple(moved))
         elif file.source and any(hunk.old for hunk in file.hunks):
-            cause = f"{file.source} is not in the tree (an sdist has only the Python package)"
+            cause = f"{file.source!r} is not in the tree (an sdist has only the Python package)"
             raise _refusal(name, cause)
         placed.append(bytes(file))
     if not placed:
