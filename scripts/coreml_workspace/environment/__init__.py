@@ -134,7 +134,8 @@ def _install(workspace: Workspace, old: Stamp, wanted: Stamp) -> None:
             # Python compiles a module when it is first imported, and most of torch never is.
             pip(workspace, f"install {some(new)}", "install", "--no-compile", *requirements(wanted))
         if wanted.packages.get(_TOOL) != old.packages.get(_TOOL):
-            pip(workspace, "install this checkout", "install", "--no-deps", "-e", workspace.root)
+            editable = ("--no-deps", "--no-build-isolation", "--editable", workspace.root)
+            pip(workspace, "install this checkout", "install", *editable)
     except BaseException:
         if links.installed(workspace) == before:
             stamp.write(workspace, old)
