@@ -23,7 +23,7 @@ def series(built: Stack) -> Subject:
     )
     main = replace(found.main, folder=workspace.main)
     libraries.lay_out(workspace, main.native_id, main.id, workspace.main)
-    layout.give_libraries(built)
+    layout.install_libraries(built)
     saved = {commit.id for commit in built.saved.values()}
     return replace(
         found,

@@ -16,10 +16,10 @@ def refresh(workspace: Workspace) -> None:
     links.refresh(workspace, built.origin.version)
     main = trees.with_tests_of(workspace, built.pin_commit, built.working_tree)
     libraries.lay_out(workspace, built.origin.native_id, main, workspace.main)
-    give_libraries(built)
+    install_libraries(built)
 
 
-def give_libraries(built: Stack) -> None:
+def install_libraries(built: Stack) -> None:
     """Give .work/patched the native libraries for its working files, or else the pin's."""
     workspace = built.workspace
     native_id = sources.libraries_for(built, built.working_tree)
