@@ -10,7 +10,7 @@ import pytest
 from ab_samples import FAILED, LACKS_OP, PASSED, case, conclude, full_matrix
 from coreml_workspace.ab.results.cases import CaseRun
 from coreml_workspace.ab.results.document import ChangedCode, EditedTest
-from coreml_workspace.report import failures, html, markdown, markup, summary, terminal
+from coreml_workspace.report import commit_message, failures, html, markdown, summary, terminal
 
 NASTY = "</script><img src=x onerror=alert(1)> ``` [a](b) | @someone $(id) 'q' \x1b[2J"
 
@@ -81,19 +81,20 @@ def test_markdown_keeps_text_as_text(red):
             "`a<b>` is \\<b>bad\\</b>, see https://x.org/a_b",
         ),
         ("It is\n`pad` that `f(a,\nb)`\ncalls.", "It is `pad` that `f(a, b)` calls."),
-        ("Two:\n- one\n  more\n- `two`\n1. three", "Two:\n- one more\n- `two`\n1. three"),
+        ("Two:\n- one\n  more\n- `two`\n1. three", "Two:\n\n- one more\n- `two`\n\n1. three"),
         ("Ask @you ![i](u)", "Ask @<!-- -->you \\![i](u)"),
         (
             "So:\n\n    x = a < b\n    y = 1\n\nEnd\nhere.",
-            "So:\n\n    x = a < b\n    y = 1\n\nEnd here.",
+            "So:\n\n```\nx = a < b\ny = 1\n```\n\nEnd here.",
         ),
-        ("So:\n```py\nx < 1\n\ny\n```\nEnd **now**.", None),
-        ("| a | b |\n| - | - |\n\n## Title\ntext", None),
-        ("```\nnever closed <b>", "\\`\\`\\` never closed \\<b>"),
+        ("So:\n\n```py\nx < 1\n\ny\n```\n\nEnd **now**.", None),
+        ("| a | b |\n| -- | -- |\n\n## Title\n\ntext", None),
+        ("&#64;you &lt;b>", "@<!-- -->you \\<b>"),
+        ("```\nnever closed <b>", "```\nnever closed <b>\n```"),
     ],
 )
 def test_a_commit_message_keeps_its_markdown(message, shown):
-    assert markup.prose(message) == (shown or message)
+    assert commit_message.prose(message) == (shown or message)
 
 
 def test_html_carries_the_data_and_no_markup_from_it(red):

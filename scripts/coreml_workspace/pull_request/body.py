@@ -8,7 +8,8 @@ from coreml_workspace.ab.results.cases import CaseResult, Verdict
 from coreml_workspace.ab.results.document import Results
 from coreml_workspace.output import count, some
 from coreml_workspace.report import markdown, summary, tables
-from coreml_workspace.report.markup import bullets, document, fenced, folded, prose, table
+from coreml_workspace.report.commit_message import prose
+from coreml_workspace.report.markup import bullets, document, fenced, folded, table
 from coreml_workspace.series.patch import Patch
 
 LINKS = {"Fixes": "Fixes", "Overlaps": "Overlaps with the open pull request", "Related": "See also"}
