@@ -38,5 +38,9 @@ def without(footprint: Footprint, other: Footprint) -> Footprint:
     return {path: executed for path, executed in left if executed}
 
 
+def as_json(footprint: Footprint) -> dict[str, str]:
+    return {path: hex(executed) for path, executed in footprint.items()}
+
+
 def overlap(footprint: Footprint, few: Footprint) -> bool:
     return any(footprint.get(path, 0) & wanted for path, wanted in few.items())

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 
+from coreml_workspace.ab.code import footprints
 from coreml_workspace.ab.code.difference import Difference
 from coreml_workspace.ab.code.footprints import Footprint
 from coreml_workspace.ab.execution.conditions import Conditions
@@ -127,7 +128,7 @@ class RunCache:
         for footprint, key in reversed(kept):
             if footprint == imports:
                 return key
-        key = digest({path: hex(lines) for path, lines in imports.items()})
+        key = digest(footprints.as_json(imports))
         self.store.put(key, tree.id, imports)
         kept.append((imports, key))
         return key

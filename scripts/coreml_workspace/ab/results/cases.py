@@ -56,7 +56,7 @@ class Validity(IntEnum):
 MATRIX = [Cell(name, backend) for backend in ("fp16", "fp32", "nn") for name in ("trace", "export")]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ListedCase:
     id: NodeId
     # Each of these is None if the test has no such parameter.

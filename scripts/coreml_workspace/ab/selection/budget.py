@@ -103,10 +103,14 @@ def for_symbol(
 
 def is_named_after(name: str, symbol: ChangedSymbol) -> bool:
     """Match TestCumSum with `cumsum`, or TestFusePadConv with `fuse_pad_conv.apply`."""
-    wanted = {"".join(_words(each.partition(".")[0])) for each in (symbol.name, *symbol.op_names)}
-    words = _words(name.partition("::")[2] or name)
-    runs = itertools.combinations(range(len(words) + 1), 2)
-    return any("".join(words[start:end]) in wanted for start, end in runs)
+    wanted = ("".join(_words(each.partition(".")[0])) for each in (symbol.name, *symbol.op_names))
+    return not _phrases(name).isdisjoint(wanted)
+
+
+@functools.cache
+def _phrases(test: str) -> set[str]:
+    words = _words(test.partition("::")[2] or test)
+    return {"".join(words[i:j]) for i, j in itertools.combinations(range(len(words) + 1), 2)}
 
 
 def round_robin(lists: Iterable[list[Item]]) -> list[Item]:

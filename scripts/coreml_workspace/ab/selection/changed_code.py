@@ -40,14 +40,19 @@ class ChangedSymbol:
 
 
 def between(sources: Sources, old: str, new: str) -> list[ChangedSymbol]:
-    inputs = ["symbols", conditions.tool_id(), old, new]
-    return sources.store.memo(inputs, lambda: _between(sources, old, new))
+    """List the changed symbols. Tests have no part in them, so editing one costs no new search."""
+    changed = sources.changed_files(old, new)
+    files = {path: blobs for path, blobs in changed.items() if not is_test_path(path)}
+    inputs = ["symbols", conditions.tool_id(), old, files]
+    return sources.store.memo(inputs, lambda: _between(sources, old, new, files))
 
 
-def _between(sources: Sources, old: str, new: str) -> list[ChangedSymbol]:
+def _between(
+    sources: Sources, old: str, new: str, files: dict[str, tuple[str, str]]
+) -> list[ChangedSymbol]:
     symbols = []
-    for path, blobs in sources.changed_files(old, new).items():
-        in_package = path.startswith("coremltools/") and not is_test_path(path)
+    for path, blobs in files.items():
+        in_package = path.startswith("coremltools/")
         if in_package and path.endswith(".py"):
             change = sources.file_change(path, *blobs)
             symbols += [*_functions(path, change), *_import_time(sources, old, new, path, change)]
@@ -124,8 +129,8 @@ def _import_time(
         is_new = all(step.added and not step.replaces for step in steps)
         # A new function has lines of its own to be judged by.
         is_function = all(step.kind == Kind.FUNCTION for step in steps)
-        on_main = _users(sources, old, defined)
-        patched = {} if is_function else _users(sources, new, defined)
+        on_main = _users(usage_finder(sources, old), defined)
+        patched = {} if is_function else _users(usage_finder(sources, new, in_tests=False), defined)
         # An import is judged by being carried out.
         lines = [s.line for s in steps if s.added and s.kind not in (Kind.FUNCTION, Kind.IMPORT)]
         if patched and not on_main and is_new and not lines:
@@ -135,13 +140,13 @@ def _import_time(
         yield ChangedSymbol(path, name, on_main, patched, on_main, hunks, at_import=True)
 
 
-def usage_finder(sources: Sources, tree: str) -> UsageFinder:
-    return UsageFinder(partial(sources.with_word, tree), partial(sources.outline, tree))
+def usage_finder(sources: Sources, tree: str, *, in_tests: bool = True) -> UsageFinder:
+    def files_with(word: str) -> list[str]:
+        return [f for f in sources.with_word(tree, word) if in_tests or not is_test_path(f)]
+
+    return UsageFinder(files_with, partial(sources.outline, tree))
 
 
-def _users(sources: Sources, tree: str, definitions: list[Definition]) -> Footprint:
-    spans = (
-        {path: sources.outline(tree, path).functions[name].span}
-        for path, name in usage_finder(sources, tree).users(definitions)
-    )
-    return footprints.union(*spans)
+def _users(finder: UsageFinder, definitions: list[Definition]) -> Footprint:
+    users = finder.users(definitions)
+    return footprints.union(*({p: finder.outline_of(p).functions[name].span} for p, name in users))

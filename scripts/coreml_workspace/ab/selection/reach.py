@@ -75,7 +75,7 @@ def note_what_else_is_reached(
     """When the user names tests, say what else the change reaches, but run no survey for that."""
     if not symbols:
         return
-    if not survey.load_stored(symbols):
+    if (reached := _stored_tests_that_reach(survey, symbols)) is None:
         selection.notes.append(
             f"This verdict is about the named tests alone. The change alters "
             f"{some(sorted({symbol.name for symbol in symbols}))}: with no names, `test` finds "
@@ -83,15 +83,24 @@ def note_what_else_is_reached(
         )
         return
     ran = {case_id.function for case_id in selection.cases}
-    others = dict.fromkeys(
-        name.short
-        for symbol in symbols
-        if (hits := survey.reaching(symbol.on_main))
-        for name in budget.ranked_tests(symbol, hits, survey.runs)
-        if name not in ran
-    )
+    others = dict.fromkeys(test.short for test in reached if test not in ran)
     rest = f"also reaches {some(list(others))}" if others else "reaches no other surveyed test"
     selection.notes.append(f"This verdict is about the named tests alone. The change {rest}.")
+
+
+def _stored_tests_that_reach(survey: Survey, symbols: list[ChangedSymbol]) -> list[NodeId] | None:
+    """Return None if there is no survey yet. Loading one takes seconds, so the answer is kept."""
+
+    def ranked() -> list[NodeId] | None:
+        if not survey.load_stored(symbols):
+            return None
+        hits = ((symbol, survey.reaching(symbol.on_main)) for symbol in symbols)
+        return [test for pair in hits for test in budget.ranked_tests(*pair, survey.runs)]
+
+    lines = [footprints.as_json(part) for each in symbols for part in (each.on_main, each.nearest)]
+    names = [[each.path, each.name, sorted(each.op_names)] for each in symbols]
+    inputs = [survey.runner.conditions.everything(survey.tree), survey.tree.id, names, lines]
+    return survey.runner.store.memo(inputs, ranked)
 
 
 def _gaps(survey: Survey) -> list[str]:

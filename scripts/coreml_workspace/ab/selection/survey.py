@@ -102,7 +102,7 @@ class Survey:
             return False
         few = [case_id for listing in filter(None, listings) for case_id in self._take(listing)]
         self._add_runs(self.runner.stored(self.tree, few))
-        return len(self.runs) > len(few) / 2  # a crash or a timeout is never stored
+        return len(self.runs) >= 0.95 * len(few) > 0  # A crash or a timeout is never stored.
 
     def _take(self, listing: Listing) -> list[NodeId]:
         self.errors += listing.errors
