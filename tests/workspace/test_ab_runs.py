@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from ab_sandbox import FILES, commit_fix, results, verdicts, with_test
+from ab_sandbox import FILES, cached, commit_fix, results, verdicts, with_test
 from coreml_workspace.ab.execution import pool
 from fake_upstream import OPS, TESTS, function
 from sandbox import write
@@ -58,6 +58,14 @@ def test_a_loop_at_import_ends_the_run(ws, monkeypatch):
     monkeypatch.setattr(pool, "STARTUP_SECONDS", 0)
     ws.edit({OPS: "import time\n\ntime.sleep(600)\n"})
     assert "did not get past its imports in 3 s" in ws.run("test", "pad", "--timeout=3", status=2)
+
+
+def test_main_keeps_its_own_tests_if_a_test_helper_imports_what_the_change_adds(ws):
+    helper = {"coremltools/converters/mil/testing_utils.py": "from coremltools.ops import NEW\n"}
+    ws.edit(helper | {OPS: (ws.patched / OPS).read_text() + "NEW = 1\n"})
+    output = ws.run("test", "pad", "--changes-test", "testing_utils.py")
+    assert "Main ran its own test files" in output
+    assert "ImportError: cannot import name 'NEW' from 'coremltools.ops'" in output
 
 
 def test_workers_that_cannot_start_leave_no_traceback(ws):
@@ -126,6 +134,7 @@ def test_runs_that_prove_nothing_are_invalid(ws, edit, arguments, reason):
     ws.edit(edit)
     assert reason in ws.run("test", *arguments, status=2)
     assert results(ws)["valid"] is False
+    assert results(ws)["tests"] or not cached(ws)
 
 
 def test_importing_another_tree_is_invalid(ws):

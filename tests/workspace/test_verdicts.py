@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from ab_samples import FAILED, LACKS_OP, PASSED, SKIPPED, case, conclude, full_matrix
+from coreml_conformance import Cell
 from coreml_reference import UnsupportedOp
 from coreml_reference.kernels import reductions
 from coreml_workspace.ab.results import shards
@@ -17,6 +18,7 @@ from coreml_workspace.ab.results.cases import (
     Size,
 )
 from coreml_workspace.ab.results.document import ChangedCode, Status, TreeFacts
+from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.ab.results.verdicts import needs_confirming, verdict
 
 XFAILED = replace(SKIPPED, outcome=Outcome.XFAILED)
@@ -198,3 +200,10 @@ def test_a_tie_in_generated_data_is_no_fix_and_no_gap(case_id, main, status):
     patched = replace(LACKS_OP, unsupported=tuple(tie.value.ops))
     results = conclude([*full_matrix(), case(case_id, main, patched)])
     assert (results.status, results.counts["fixed"]) == (status, 0)
+
+
+def test_the_backends_and_targets_of_a_sweep_share_an_export_and_a_row_of_the_matrix():
+    cells = ("export-nn", "export-fp16", "export-fp32-iOS17", "saved-fp16")
+    families = [NodeId(f"tests/conversion/test_a.py::test_b[c-{cell}]").family for cell in cells]
+    assert families[0] == families[1] == families[2] != families[3]
+    assert case("test_a", cell=Cell("saved", "fp16", "iOS17")).cell == MATRIX[0]

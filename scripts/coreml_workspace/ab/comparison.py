@@ -40,8 +40,8 @@ async def compare(runner: Runner, subject: Subject, criteria: Criteria) -> Resul
         if runner.options.shortcuts and not findings.invalid:
             runner.cache.keep_findings(subject.patched, question, findings)
     trees = {
-        "main": _provenance(runner, subject.main, subject.main_label),
-        "patched": _provenance(runner, subject.patched, subject.label),
+        "main": _provenance(runner, subject.main, subject.main_label, findings),
+        "patched": _provenance(runner, subject.patched, subject.label, findings),
     }
     return results_of(runner, conclude(findings), trees, start)
 
@@ -147,8 +147,9 @@ def _with_mains_own_tests(runner: Runner, subject: Subject, error: InvalidRun) -
     return replace(subject, main=main, notes=[*subject.notes, note])
 
 
-def _provenance(runner: Runner, tree: Tree, label: str) -> TreeFacts:
+def _provenance(runner: Runner, tree: Tree, label: str, findings: Findings) -> TreeFacts:
     root = runner.workspace.root
     folder = os.path.relpath(tree.folder, root) if tree.folder else ".work/scratch/*"
     imported = f"{folder}/coremltools/__init__.py"
-    return TreeFacts(tree.id, imported, cached=tree not in runner.ran_on, label=label)
+    cached = bool(findings.tests) and tree not in runner.ran_on
+    return TreeFacts(tree.id, imported, cached=cached, label=label)

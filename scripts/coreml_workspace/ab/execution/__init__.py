@@ -1,1 +1,1 @@
-"""Getting cases run: from the store if a record still holds, else by a pool of warm workers."""
+"""Get results from the store if they are still valid, and else from a pool of warm workers."""

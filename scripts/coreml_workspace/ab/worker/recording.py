@@ -1,7 +1,7 @@
 """Record which statements of the tree run, by compiling a note in front of each.
 
 A tracer such as coverage.py's triples the time of a conversion, which is mostly tiny calls, and a
-debugger would displace it. The tests check these records against coverage.py's.
+debugger would displace it. The tests check these notes against coverage.py's.
 """
 
 import ast
