@@ -170,6 +170,27 @@ def test_a_short_prefix_of_the_samples_is_varied_valid_and_seeded():
     assert all(building.build(case) for case in cases)
 
 
+@pytest.mark.parametrize(
+    ("case_id", "valid_id", "reason"),
+    [
+        (
+            "nn.functional.pad@circular:3+topk:0/int32/trace-fp32",
+            "clone:0+topk:0/float/trace-fp32",
+            "equal values",
+        ),
+        (
+            "pow:2+nn.functional.pad@circular:2/int32/trace-nn",
+            "pow:2+nn.functional.pad@circular:2/int32/trace-fp32",
+            "fp32 of a neuralnetwork",
+        ),
+    ],
+)
+def test_a_case_that_no_converter_could_get_right_is_left_out(case_id, valid_id, reason):
+    assert building.build(parse(valid_id))
+    with pytest.raises(InvalidSample, match=reason):
+        building.build(parse(case_id))
+
+
 def test_neighbours_fit_each_other_in_both_orders():
     others = ["nn.functional.conv2d", "nn.functional.embedding", "unfold"]
     cases = list(neighbour_cases(["nn.functional.pad@constant"], others))

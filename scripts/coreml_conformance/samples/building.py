@@ -19,18 +19,20 @@ from coreml_conformance.samples.snippets import Snippet
 def build(case: SampleCase | NeighbourCase) -> Snippet:
     """Raise InvalidSample if the case makes no model."""
     if isinstance(case, NeighbourCase):
-        return _checked_for_fp16(_pair(case), case.cell)
+        return _checked_for_cell(_pair(case), case.cell)
     return sample_snippet(case, call_of(case.sample, case.dtype))
 
 
 def sample_snippet(case: SampleCase, call: Call) -> Snippet:
     snippet = single_call(call)
-    return _checked_for_fp16(with_flexible_axes(snippet) if case.flexible else snippet, case.cell)
+    return _checked_for_cell(with_flexible_axes(snippet) if case.flexible else snippet, case.cell)
 
 
-def _checked_for_fp16(snippet: Snippet, cell: Cell) -> Snippet:
+def _checked_for_cell(snippet: Snippet, cell: Cell) -> Snippet:
     if cell.precision == "fp16" and not plausibility.fits_fp16(snippet.tensors()):
         raise InvalidSample("a value is beyond the range of fp16")
+    if cell.backend == "nn" and not plausibility.fits_fp32(snippet.tensors()):
+        raise InvalidSample("an integer is beyond what the fp32 of a neuralnetwork holds")
     return snippet
 
 
@@ -114,11 +116,15 @@ def _pair(case: NeighbourCase) -> Snippet:
     if second.primary is None:
         raise InvalidSample(f"{case.second.op} takes no data")
     try:
-        return _in_domain(first, second.fitted(tuple(fed.shape)))
+        snippet = _in_domain(first, second.fitted(tuple(fed.shape)))
     except InvalidSample:
         # The second call may insist on its own rank or channels, as a convolution does.
         first = first.fitted(second.primary.shape)
-        return _in_domain(first, second.fitted(tuple(_result_of(first).shape)))
+        fed = _result_of(first)
+        snippet = _in_domain(first, second.fitted(tuple(fed.shape)))
+    if case.second.op == "topk" and plausibility.has_ties(fed, snippet.results[0]):
+        raise InvalidSample("torch does not say which of equal values topk takes")
+    return snippet
 
 
 def _result_of(call: Call) -> torch.Tensor:

@@ -57,6 +57,17 @@ def fits_fp16(tensors: Sequence[torch.Tensor]) -> bool:
     return all(torch.equal(tensor.isinf(), tensor.half().isinf()) for tensor in floats)
 
 
+def fits_fp32(tensors: Sequence[torch.Tensor]) -> bool:
+    integers = [tensor for tensor in tensors if not tensor.is_floating_point()]
+    return all(bool((tensor.long().abs() <= 2**24).all()) for tensor in integers)
+
+
+def has_ties(data: torch.Tensor, chosen: torch.Tensor) -> bool:
+    """Whether a value that was chosen from the data occurs there more than once."""
+    values, counts = data.unique(return_counts=True)
+    return bool(torch.isin(chosen, values[counts > 1]).any())
+
+
 def _check_tensor(tensor: torch.Tensor, what: str) -> None:
     if tensor.layout != torch.strided or tensor.dtype not in DTYPES:
         raise InvalidSample(f"{what} is a {tensor.type()}, which Core ML does not have")
