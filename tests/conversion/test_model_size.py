@@ -66,7 +66,7 @@ SCALED = {
     "max-pool": (lambda n: Case(nn.MaxPool2d(2, 2, 1, 2, True), Input((1, 1, n, n))), 20_000),
     "adaptive": (lambda n: Case(nn.AdaptiveMaxPool3d(3), Input((1, 4, n, n))), 12_000),
     "unpool": (lambda n: Case(unpool, Input((2, 1, n))), 8_000),
-    "fold": (lambda n: Case(nn.Fold((n, n), 3, padding=1), Input((1, 9, n * n)), False), 8_000),
+    "fold": (lambda n: Case(nn.Fold((n, n), 3, padding=1), Input((1, 9, n * n)), False), 12_000),
 }
 
 
