@@ -224,19 +224,10 @@ def test_nan_fill(case, cell):
     check(case, cell)
 
 
-@cells("export")
+@cells("saved", "export")
 @cases({"-inf": Case(pads("constant", (1, 2), (2, -1), value=-float("inf")), Input((2, 3)))})
 def test_infinite_fill(case, cell):
     check(case, cell)
-
-
-@cells("trace")
-def test_traced_infinite_fill_is_the_largest_finite_value(cell):
-    # The TorchScript frontend replaces every infinite constant, on purpose.
-    case = Case(lambda x: pad(x, (1, 0), value=-float("inf")), Input((2,)))
-    mlmodel = convert(case, cell)
-    (padded,) = mlmodel.predict({"input_0": torch.ones(2).numpy()}).values()
-    assert padded.tolist() == pytest.approx([-65504 if cell.precision == "fp16" else -3.4e38, 1, 1])
 
 
 @sampled_cells("trace", "export", "decomposed")
