@@ -183,6 +183,11 @@ def test_a_short_prefix_of_the_samples_is_varied_valid_and_seeded():
             "pow:2+nn.functional.pad@circular:2/int32/trace-fp32",
             "fp32 of a neuralnetwork",
         ),
+        (
+            "nn.functional.max_pool2d:868+__rpow__:2:int-scalar/int32/export-fp32",
+            "nn.functional.max_pool2d:868+add:2:int-scalar/int32/export-fp32",
+            "overflows int32",
+        ),
     ],
 )
 def test_a_case_that_no_converter_could_get_right_is_left_out(case_id, valid_id, reason):

@@ -122,9 +122,31 @@ def _pair(case: NeighbourCase) -> Snippet:
         first = first.fitted(second.primary.shape)
         fed = _result_of(first)
         snippet = _in_domain(first, second.fitted(tuple(fed.shape)))
-    if case.second.op == "topk" and plausibility.has_ties(fed, snippet.results[0]):
+    if case.second.op == "topk" and plausibility.has_ties(
+        snippet.calls[1], fed, snippet.results[0]
+    ):
         raise InvalidSample("torch does not say which of equal values topk takes")
+    if _overflows_int32(snippet):
+        raise InvalidSample("an integer overflows int32, where Core ML's result is not defined")
     return snippet
+
+
+def _overflows_int32(snippet: Snippet) -> bool:
+    """Whether torch gives other results when the int32 inputs are int64."""
+    if all(each.value.dtype != torch.int32 for each in snippet.inputs):
+        return False
+    wide = [
+        each.with_value(each.value.long()) if each.value.dtype == torch.int32 else each
+        for each in snippet.inputs
+    ]
+    try:
+        results = snippet.results_for(wide)
+    except InvalidSample:  # The calls insist on int32, for example beside an int32 weight.
+        return False
+    return any(
+        narrow.dtype == torch.int32 and not torch.equal(narrow.long(), result.long())
+        for narrow, result in zip(snippet.results, results, strict=True)
+    )
 
 
 def _result_of(call: Call) -> torch.Tensor:

@@ -62,10 +62,11 @@ def fits_fp32(tensors: Sequence[torch.Tensor]) -> bool:
     return all(bool((tensor.long().abs() <= 2**24).all()) for tensor in integers)
 
 
-def has_ties(data: torch.Tensor, chosen: torch.Tensor) -> bool:
-    """Whether a value that was chosen from the data occurs there more than once."""
-    values, counts = data.unique(return_counts=True)
-    return bool(torch.isin(chosen, values[counts > 1]).any())
+def has_ties(topk: Call, data: torch.Tensor, chosen: torch.Tensor) -> bool:
+    """Whether a value that topk chose occurs more than once along its axis."""
+    axis = topk.args[2] if len(topk.args) > 2 else topk.kwargs.get("dim", -1)
+    matches = data.movedim(axis, -1)[..., None] == chosen.movedim(axis, -1)[..., None, :]
+    return bool((matches.sum(-2) > 1).any())
 
 
 def _check_tensor(tensor: torch.Tensor, what: str) -> None:
