@@ -179,6 +179,11 @@ def test_a_short_prefix_of_the_samples_is_varied_valid_and_seeded():
             "equal values",
         ),
         (
+            "exp2:0+sort:55:defaults/bool/trace-fp32",
+            "exp2:0+flip:0/bool/trace-fp32",
+            "equal values",
+        ),
+        (
             "pow:2+nn.functional.pad@circular:2/int32/trace-nn",
             "pow:2+nn.functional.pad@circular:2/int32/trace-fp32",
             "fp32 of a neuralnetwork",

@@ -122,10 +122,8 @@ def _pair(case: NeighbourCase) -> Snippet:
         first = first.fitted(second.primary.shape)
         fed = _result_of(first)
         snippet = _in_domain(first, second.fitted(tuple(fed.shape)))
-    if case.second.op == "topk" and plausibility.has_ties(
-        snippet.calls[1], fed, snippet.results[0]
-    ):
-        raise InvalidSample("torch does not say which of equal values topk takes")
+    if plausibility.has_open_ties(snippet.calls[1], fed, snippet.results[0]):
+        raise InvalidSample("torch does not say in which order equal values come")
     if _overflows_int32(snippet):
         raise InvalidSample("an integer overflows int32, where Core ML's result is not defined")
     return snippet

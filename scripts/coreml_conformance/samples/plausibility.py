@@ -10,6 +10,8 @@ HIGHEST_RANK = 5  # Core ML's
 MOST_ELEMENTS = 20_000
 DTYPES = {torch.float16, torch.float32, torch.float64, torch.int32, torch.int64, torch.bool}
 _NEVER_NEGATIVE = {"eps", "momentum"}
+# The position of the argument `dim`.
+_AXIS_OF_UNSTABLE_SORTS = {"torch.topk": 2, "torch.sort": 1, "torch.argsort": 1}
 
 
 class InvalidSample(Exception):
@@ -62,9 +64,13 @@ def fits_fp32(tensors: Sequence[torch.Tensor]) -> bool:
     return all(bool((tensor.long().abs() <= 2**24).all()) for tensor in integers)
 
 
-def has_ties(topk: Call, data: torch.Tensor, chosen: torch.Tensor) -> bool:
-    """Whether a value that topk chose occurs more than once along its axis."""
-    axis = topk.args[2] if len(topk.args) > 2 else topk.kwargs.get("dim", -1)
+def has_open_ties(call: Call, data: torch.Tensor, result: torch.Tensor) -> bool:
+    """Whether a call returns positions of equal values, in an order that torch leaves open."""
+    position = _AXIS_OF_UNSTABLE_SORTS.get(call.function)
+    if position is None or call.kwargs.get("stable"):
+        return False
+    axis = call.args[position] if len(call.args) > position else call.kwargs.get("dim", -1)
+    chosen = result if call.function == "torch.topk" else data
     matches = data.movedim(axis, -1)[..., None] == chosen.movedim(axis, -1)[..., None, :]
     return bool((matches.sum(-2) > 1).any())
 
