@@ -29,10 +29,8 @@ def sample_snippet(case: SampleCase, call: Call) -> Snippet:
 
 
 def _checked_for_cell(snippet: Snippet, cell: Cell) -> Snippet:
-    if cell.precision == "fp16" and not plausibility.fits_fp16(snippet.tensors()):
-        raise InvalidSample("a value is beyond the range of fp16")
-    if cell.backend == "nn" and not plausibility.fits_fp32(snippet.tensors()):
-        raise InvalidSample("an integer is beyond what the fp32 of a neuralnetwork holds")
+    if problem := plausibility.range_problem(cell, snippet.tensors()):
+        raise InvalidSample(problem)
     return snippet
 
 

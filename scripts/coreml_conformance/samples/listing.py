@@ -105,9 +105,7 @@ def _in_next_cell(
     if not is_wanted(case):
         return None
     cell = next(cells)
-    if cell.precision == "fp16" and not plausibility.fits_fp16(snippet.tensors()):
-        cell = replace(cell, backend="fp32")
-    if cell.backend == "nn" and not plausibility.fits_fp32(snippet.tensors()):
+    if plausibility.range_problem(cell, snippet.tensors()):
         cell = replace(cell, backend="fp32")
     return replace(case, cell=cell)
 

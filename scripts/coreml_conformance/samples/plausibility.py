@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from coreml_conformance.cells import Cell
 from coreml_conformance.samples.calls import Call, has_source
 
 HIGHEST_RANK = 5  # Core ML's
@@ -54,12 +55,21 @@ def check_results(results: Sequence[torch.Tensor]) -> None:
             raise InvalidSample("torch gives NaN")
 
 
-def fits_fp16(tensors: Sequence[torch.Tensor]) -> bool:
+def range_problem(cell: Cell, tensors: Sequence[torch.Tensor]) -> str:
+    """Say why the cell cannot hold these values. The answer is empty if it can."""
+    if cell.precision == "fp16" and not _fits_fp16(tensors):
+        return "a value is beyond the range of fp16"
+    if cell.backend == "nn" and not _fits_fp32(tensors):
+        return "an integer is beyond what the fp32 of a neuralnetwork holds"
+    return ""
+
+
+def _fits_fp16(tensors: Sequence[torch.Tensor]) -> bool:
     floats = [tensor for tensor in tensors if tensor.is_floating_point()]
     return all(torch.equal(tensor.isinf(), tensor.half().isinf()) for tensor in floats)
 
 
-def fits_fp32(tensors: Sequence[torch.Tensor]) -> bool:
+def _fits_fp32(tensors: Sequence[torch.Tensor]) -> bool:
     integers = [tensor for tensor in tensors if not tensor.is_floating_point()]
     return all(bool((tensor.long().abs() <= 2**24).all()) for tensor in integers)
 
