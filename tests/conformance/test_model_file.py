@@ -3,6 +3,7 @@
 import coremltools as ct
 import pytest
 import torch
+from coremltools.converters.mil import Builder as mb
 
 from coreml_conformance import ConformanceError, Kind, model_cases, model_file
 from coreml_conformance.cells import TARGETS
@@ -48,6 +49,79 @@ def test_every_load_gets_the_same_random_weights(path):
     assert torch.equal(first.model.weight, model_file.load(path).model.weight)
 
 
+DECODER = """
+import collections, torch
+
+class Cache:
+    def __init__(self, keys):
+        self.keys, self.length, self.owner = [keys], 2, self
+
+class Output(collections.OrderedDict):
+    pass
+
+class Decoder(torch.nn.Module):
+    def forward(self, scale=1, x=None, mask=None, cache=None):
+        cache.keys[0] = torch.cat([cache.keys[0], x])
+        return Output(loss=None, logits=(x - mask) * scale, cache=cache)
+
+model = Decoder()
+inputs = dict(mask=torch.ones(1, 3), x=torch.zeros(1, 3), scale=2, cache=Cache(torch.ones(2, 3)))
+"""
+
+
+def test_keywords_options_and_objects_become_tensors(path):
+    path.write_text(DECODER)
+    file = model_file.load(path)
+    logits, keys = file.model(*file.inputs[0])
+    assert logits.tolist() == [[-2, -2, -2]]
+    assert keys[:, 0].tolist() == [1, 1, 0]
+    for cell in ("saved-fp32", "export-fp32"):
+        assert run(f"model/{cell}/{path}").kind == Kind.RIGHT
+
+
+class Shifted(torch.nn.Module):
+    def forward(self, x, shift: torch.Tensor, twice: bool = False):
+        return torch.neg(x) + shift * (2 if twice else 1)
+
+
+X = torch.tensor([[1.0, -2.0]])
+SAVERS = {
+    "traced.pt": lambda path: torch.jit.trace(Shifted(), (X, X + 1)).save(path),
+    "keywords.pt2": lambda path: torch.export.save(
+        torch.export.export(Shifted(), (X,), {"shift": X + 1}), path
+    ),
+    "options.pt2": lambda path: torch.export.save(
+        torch.export.export(Shifted(), (X, X + 1), {"twice": True}), path
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_a_saved_model_is_judged_without_a_python_file(name, tmp_path, translate):
+    SAVERS[name](tmp_path / name)
+    own, other = ("saved", "export") if name.endswith(".pt") else ("export", "saved")
+    assert run(f"model/{own}-fp32/{tmp_path / name}").kind == Kind.RIGHT
+    assert "already" in run(f"model/{other}-fp32/{tmp_path / name}").message
+    translate("neg", lambda x: mb.abs(x=x))
+    assert run(f"model/{own}-fp32/{tmp_path / name}").kind == Kind.WRONG
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "words"),
+    [
+        ("weights.pth", lambda path: torch.save({"w": X}, path), "only weights"),
+        ("scripted.pt", lambda path: torch.jit.script(Shifted()).save(path), "no example inputs"),
+        ("empty.pt", lambda path: path.touch(), "not a whole file"),
+        ("traced.pt2", SAVERS["traced.pt"], "torch.export.load cannot read it"),
+    ],
+)
+def test_a_bad_saved_model_gets_one_line(name, save, words, tmp_path):
+    save(tmp_path / name)
+    with pytest.raises(ConformanceError, match=words) as caught:
+        model_file.load(tmp_path / name)
+    assert "\n" not in str(caught.value)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -58,7 +132,12 @@ def test_every_load_gets_the_same_random_weights(path):
         ("", "set `model`"),
         ("import torch\nmodel = torch.nn.ReLU", "set `model`"),
         (MODEL, "set `inputs`"),
-        (MODEL + "inputs = {'x': torch.rand(3)}", "`inputs` holds dict"),
+        (MODEL + "inputs = {'x': torch.rand(3)}", "keyword argument 'x'.*in eager torch"),
+        (MODEL + "inputs = ([1.0, 2.0, 3.0],)", "`inputs` holds no tensor"),
+        (MODEL + "inputs = []", "`inputs` holds no tensor"),
+        (MODEL + "x = torch.rand(3)\ninputs = [(x, 1), (x, 2)]", "differ in their keywords"),
+        ("import torch\nmodel = torch.numel\n" + INPUTS, "must return tensors"),
+        ("\0\1", "not UTF-8 text"),
         (MODEL + "inputs = (torch.rand(4),)", "in eager torch"),
         (MODEL + INPUTS + "tolerances = 0.1", "set `tolerances`"),
         (MODEL + INPUTS + "minimum_deployment_target = 'iOS17'", "ct.target"),

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
+from coreml_conformance.cells import CAPTURES
+from coreml_conformance.judging.flattening import Exported
 from coreml_conformance.judging.inputs import Input, Run, copied, runs_of
 
 Model = Callable[..., Any]
@@ -47,6 +49,10 @@ def capture(model: Model, inputs: Sequence[Input], how: str) -> Any:
     """Return the TorchScript module or ExportedProgram that the capture named `how` makes."""
     module = as_module(model)
     example = copied(runs_of(inputs)[0])
+    if isinstance(module, Exported) and CAPTURES[how] == "torchscript":
+        raise TypeError("the model is already exported, so only the export cells apply")
+    if isinstance(module, torch.jit.ScriptModule) and CAPTURES[how] != "torchscript":
+        raise TypeError("the model is already TorchScript, which torch cannot export")
     with warnings.catch_warnings(action="ignore"):
         match how:
             case "trace":
@@ -84,7 +90,7 @@ def _export(module: Any, inputs: Sequence[Input], example: Run, how: str) -> Any
     dynamic = torch.export.ShapesCollection()
     for each, tensor in zip(inputs, example, strict=True):
         dynamic[tensor] = dict.fromkeys(sorted(each.flexible), torch.export.Dim.DYNAMIC)
-    program = torch.export.export(module, example, dynamic_shapes=dynamic)
+    program = _own_program(module) or torch.export.export(module, example, dynamic_shapes=dynamic)
     program = program.run_decompositions(None if how == "decomposed" else {})
     if how == "executorch":
         from executorch.exir import to_edge
@@ -93,12 +99,18 @@ def _export(module: Any, inputs: Sequence[Input], example: Run, how: str) -> Any
     return program
 
 
+def _own_program(model: Model) -> Any:
+    return model.program if isinstance(model, Exported) else None
+
+
 def is_exported(program: Any) -> bool:
     return isinstance(program, torch.export.ExportedProgram)
 
 
 def assert_faithful(program: Any, model: Model, inputs: Sequence[Input]) -> None:
     """Raise if the capture has specialised on its example, say on a size or an amount's sign."""
+    if _own_program(model):
+        return
     captured = program.module() if is_exported(program) else program
     for run in runs_of(inputs):
         # Unoptimised, because TorchScript's executor would fuse and compile on a second run.
