@@ -10,6 +10,7 @@ from coreml_conformance.cases import (
     NeighbourCase,
     Sample,
     SampleCase,
+    ZooCase,
     model_cases,
     parse,
 )
@@ -29,6 +30,7 @@ __all__ = [
     "NotRight",
     "Sample",
     "SampleCase",
+    "ZooCase",
     "model_cases",
     "parse",
 ]

@@ -3,6 +3,7 @@
 argmax:3/float/fixed/trace-fp32                          a sample
 max@binary:1:scalar/int32/flexible/export-nn             a variant's sample, varied
 nn.functional.pad@reflect:4+roll:0/bool/saved-fp16       one op feeding another
+zoo/export-fp32/bert                                     a model of the zoo
 model/trace-fp16-iOS17/models/mine.py                    a user's model
 """
 
@@ -68,6 +69,15 @@ class NeighbourCase:
 
 
 @dataclass(frozen=True)
+class ZooCase:
+    name: str
+    cell: Cell
+
+    def __str__(self) -> str:
+        return f"zoo/{self.cell}/{self.name}"
+
+
+@dataclass(frozen=True)
 class ModelCase:
     path: str
     cell: Cell
@@ -76,7 +86,7 @@ class ModelCase:
         return f"model/{self.cell}/{self.path}"
 
 
-CaseId = SampleCase | NeighbourCase | ModelCase
+CaseId = SampleCase | NeighbourCase | ZooCase | ModelCase
 
 _SAMPLE = r"([\w.@-]+:[0-9]{1,9}(?::[\w-]+)?)"
 _DTYPE = f"({'|'.join(DTYPES)})"
@@ -106,6 +116,8 @@ def parse(case_id: str) -> CaseId:
         return SampleCase(_sample(match[1]), match[2], match[3] == "flexible", Cell.parse(match[4]))
     if match := re.fullmatch(rf"{_SAMPLE}\+{_SAMPLE}/{_DTYPE}/([\w-]+)", case_id):
         return NeighbourCase(_sample(match[1]), _sample(match[2]), match[3], Cell.parse(match[4]))
+    if match := re.fullmatch(r"zoo/([\w-]+)/([\w-]+)", case_id):
+        return ZooCase(match[2], Cell.parse(match[1]))
     if match := re.fullmatch(r"model/([\w-]+)/(.+)", case_id):
         return ModelCase(match[2], Cell.parse(match[1]))
     raise ConformanceError(

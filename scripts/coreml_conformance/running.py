@@ -3,11 +3,13 @@
 import os
 
 from coreml_conformance import model_file
-from coreml_conformance.cases import CaseId, ModelCase, parse
+from coreml_conformance.cases import CaseId, ModelCase, ZooCase, parse
 from coreml_conformance.judgement import Judgement, Kind
 from coreml_conformance.judging import judge
 from coreml_conformance.samples import building
 from coreml_conformance.samples.plausibility import InvalidSample
+from coreml_conformance.zoo import building as zoo
+from coreml_reference.tolerances import WHOLE_MODEL
 
 
 def run(
@@ -18,6 +20,9 @@ def run(
     Raises ConformanceError for text that is no id, a bad model file, or a torch without samples.
     """
     case = parse(case) if isinstance(case, str) else case
+    if isinstance(case, ZooCase):
+        tolerance = WHOLE_MODEL[case.cell.precision]
+        return judge(*zoo.build(case.name), case.cell, tolerance=tolerance, keep=keep, debug=debug)
     if isinstance(case, ModelCase):
         file = model_file.load(case.path)
         return judge(

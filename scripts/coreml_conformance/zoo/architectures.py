@@ -145,7 +145,7 @@ add(
 
 add(
     "audio",
-    "ast",
+    "ast-audio",
     "transformers.ASTModel",
     {"input_values": Data("floats", (1, 24, 16))},
     LAYER,

@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from coreml_conformance import CaseId, Kind, ModelCase, Sample, SampleCase
+from coreml_conformance import CaseId, Kind, NeighbourCase, Sample, SampleCase
 from coreml_workspace.ab.results import ids, verdicts
 from coreml_workspace.ab.results.cases import CaseResult, Outcome, Verdict
 from coreml_workspace.ab.results.document import Results
@@ -93,7 +93,7 @@ def _subject(function: NodeId, cases: list[CaseResult]) -> str:
 
 
 def _samples(case: CaseId) -> list[Sample]:
-    assert not isinstance(case, ModelCase)
+    assert isinstance(case, SampleCase | NeighbourCase)
     return [case.sample] if isinstance(case, SampleCase) else [case.first, case.second]
 
 

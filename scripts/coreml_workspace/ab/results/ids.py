@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import ClassVar
 
 import coreml_conformance
-from coreml_conformance import ModelCase, NeighbourCase, SampleCase
+from coreml_conformance import ModelCase, NeighbourCase, SampleCase, ZooCase
 
 _BACKEND = re.compile(r"mlprogram|neuralnetwork|fp16|fp32|-iOS\d+|(?<=-)nn\b")
 
@@ -91,11 +91,12 @@ SWEEPS = NodeId("tests/conversion")
 GENERATED = NodeId("conformance")
 SAMPLES = NodeId("conformance::samples")
 NEIGHBOURS = NodeId("conformance::neighbours")
+ZOO = NodeId("conformance::zoo")
 MODEL = NodeId("conformance::model")
 # This is no test: it turns a failing sample into a small example.
 SHRINK = NodeId("conformance::shrink")
 
 
 def of_generated(case: coreml_conformance.CaseId) -> NodeId:
-    group = {SampleCase: SAMPLES, NeighbourCase: NEIGHBOURS, ModelCase: MODEL}[type(case)]
-    return NodeId(f"{group}[{case}]")
+    groups = {SampleCase: SAMPLES, NeighbourCase: NEIGHBOURS, ZooCase: ZOO, ModelCase: MODEL}
+    return NodeId(f"{groups[type(case)]}[{case}]")

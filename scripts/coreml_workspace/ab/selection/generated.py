@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from coreml_conformance import Kind, ModelCase, SampleCase
+from coreml_conformance import Kind, NeighbourCase, SampleCase
 from coreml_workspace.ab.code import footprints
 from coreml_workspace.ab.execution.runner import Runner, gather
 from coreml_workspace.ab.results.cases import CaseRun
@@ -102,5 +102,5 @@ def _ops_of(
 def _start(case_id: NodeId) -> tuple[str, str]:
     """Return a case's first op, and the dtype of its data."""
     case = case_id.generated
-    assert not isinstance(case, ModelCase)
+    assert isinstance(case, SampleCase | NeighbourCase)
     return (case.sample if isinstance(case, SampleCase) else case.first).op, case.dtype
