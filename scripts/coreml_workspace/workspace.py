@@ -13,6 +13,7 @@ class Workspace:
         self.config = root / CONFIG_NAME
         self.patches = root / "patches"
         self.series = self.patches / "series"
+        self.wheel_page = self.patches / "README.md"
         self.upstream = root / "upstream"
         self.sweeps = root / "tests" / "conversion"
 

@@ -29,7 +29,7 @@ setup(
     name="coremltools",
     version=runpy.run_path("coremltools/version.py")["__version__"],
     packages=find_packages(),
-    package_data={"": ["*.so"]},
+    package_data={"": ["*.so", "README.md"]},
 )
 """,
     "coremltools/__init__.py": "from .version import __version__\n",

@@ -1,5 +1,6 @@
 """The two wheels: the patched coremltools, and this tool with what `init` needs."""
 
+import re
 import subprocess
 import sys
 import zipfile
@@ -18,6 +19,7 @@ PROJECT = Workspace(SCRIPTS.parent)
 
 def test_the_wheel_has_the_patched_files_the_libraries_and_the_licence(sandbox):
     sandbox.edit(sandbox.with_result("pool", "1"))
+    sandbox.workspace.wheel_page.write_text("pool gives 1")
     warning, path = sandbox.run("wheel").splitlines()
     assert "includes uncommitted edits" in warning
     assert Path(path).parent == sandbox.root / "dist"
@@ -28,6 +30,13 @@ def test_the_wheel_has_the_patched_files_the_libraries_and_the_licence(sandbox):
         files = {name: wheel.read(name) for name in wheel.namelist()}
     assert {name: files[f"coremltools/{name}"] for name in sandbox.sources()} == sandbox.sources()
     assert b"licence of upstream" in files[f"coremltools-{version}.dist-info/licenses/LICENSE.txt"]
+    assert files["coremltools/README.md"] == b"pool gives 1"
+
+
+def test_the_wheels_page_names_each_patch_and_no_other():
+    rows = re.findall(r"^\| .* \| ([a-z0-9, -]+) \|$", PROJECT.wheel_page.read_text(), re.MULTILINE)
+    named = {slug for row in rows for slug in row.split(", ")} - {"---"}
+    assert named == set(series_file.read(PROJECT)) - {"pad-tests"}
 
 
 def test_the_tools_own_wheel_makes_a_workspace(tmp_path):

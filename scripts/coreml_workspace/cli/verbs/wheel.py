@@ -1,7 +1,8 @@
 """Build a wheel of the patched coremltools, to use the fixes before upstream merges them.
 
 It holds the files of .work/patched as they are now, the native libraries and upstream's licence.
-Its version is upstream's plus `+patched.` and the id of those files.
+Its version is upstream's plus `+patched.` and the id of those files. If patches/README.md tells
+its users what differs, that goes in as coremltools/README.md.
 
 example:
   coreml-workspace wheel && pip install dist/coremltools-*.whl
@@ -44,6 +45,9 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     if not (native_id := sources.libraries_for(built, tree)):
         note("The wheel has the pin's native libraries, without the changes to their sources")
     libraries.lay_out(workspace, native_id or built.origin.native_id, tree, source)
+    if workspace.wheel_page.exists():
+        # Upstream's setup.py ships any README.md that lies in a package.
+        shutil.copyfile(workspace.wheel_page, source / "coremltools" / "README.md")
     python, _, platform = built.origin.wheel_tag.split("-")
     settings = _SETUP_CFG.format(tree=tree[:10], python=python, platform=platform.split(".")[0])
     files.write_atomically(source / "setup.cfg", settings)
