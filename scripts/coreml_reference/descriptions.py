@@ -54,6 +54,29 @@ def check_description(spec: Message) -> None:
             for feature in getattr(described, role):
                 problem = _problem(feature, role, version)
                 _require(not problem, f"the {role} {feature.name!r} {problem}")
+        _check_flexibility(described)
+
+
+def _check_flexibility(described: Message) -> None:
+    tensors = [each for each in described.input if not each.type.HasField("stateType")]
+    enumerated = [each.name for each in tensors if len(enumerated_shapes(each.type)) > 1]
+    ranged = [each.name for each in tensors if _has_range(each.type)]
+    rules.MIXED_FLEXIBILITY.require(
+        not (enumerated and ranged), f"{enumerated} are enumerated, and {ranged} have ranges"
+    )
+    risks.STATE_FIXED_AND_RANGE.note(described.state and 0 < len(ranged) < len(tensors))
+
+
+def enumerated_shapes(declared: Message) -> list[tuple[int, ...]]:
+    """List an array's enumerated shapes, or an image's heights and widths."""
+    arrays = [tuple(option.shape) for option in declared.multiArrayType.enumeratedShapes.shapes]
+    return arrays or [(s.height, s.width) for s in declared.imageType.enumeratedSizes.sizes]
+
+
+def _has_range(declared: Message) -> bool:
+    image = declared.imageType.imageSizeRange
+    ranges = [*declared.multiArrayType.shapeRange.sizeRanges, image.heightRange, image.widthRange]
+    return any(limits.lowerBound != limits.upperBound for limits in ranges)
 
 
 def _problem(feature: Message, role: str, version: int) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from coreml_reference import images, limits, rules
 from coreml_reference.arrays import Array, Message
-from coreml_reference.descriptions import DTYPES, allows_shape, within
+from coreml_reference.descriptions import DTYPES, allows_shape, enumerated_shapes, within
 from coreml_reference.errors import UnsupportedOp
 from coreml_reference.state import State
 
@@ -33,8 +33,9 @@ class Interface:
         self.label: str = described.predictedFeatureName
         self.probabilities: str = described.predictedProbabilitiesName
         kind = spec.WhichOneof("Type")
+        self._is_program = kind == "mlProgram"
         # The oldest networks see every tensor as (sequence, batch, channels, height, width).
-        self.rank5 = kind != "mlProgram" and not getattr(spec, kind).arrayInputShapeMapping
+        self.rank5 = not self._is_program and not getattr(spec, kind).arrayInputShapeMapping
 
     def check_supported(self) -> None:
         kinds = {feature.WhichOneof("Type") for feature in self.inputs.values()} - {*_TENSORS}
@@ -78,11 +79,23 @@ class Interface:
                 accepted[name] = self._array(np.asarray(given[name]), feature.multiArrayType, name)
             else:
                 accepted[name] = _default_value(feature.multiArrayType)
+        if self._is_program:
+            self._check_enumerated({name: accepted[name].shape for name in given})
         for name, shape in self.states.items():
             if state is None:
                 raise rules.INPUT_NAMES.broken(f"the state {name!r} is missing")
             accepted[name] = state.buffer(name, shape)
         return accepted
+
+    def _check_enumerated(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        places = [
+            {at for at, option in enumerate(options) if shape[-len(option) :] == option}
+            for name, shape in shapes.items()
+            if len(options := enumerated_shapes(self.inputs[name])) > 1
+        ]
+        rules.ENUMERATED_TOGETHER.require(
+            not places or set.intersection(*places), f"their shapes are {shapes}"
+        )
 
     def _array(self, value: Array, declared: Message, name: str) -> Array:
         rules.INPUT_TYPE.require(value.dtype in DTYPES.values(), f"{name!r} is {value.dtype}")

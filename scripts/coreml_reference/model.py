@@ -75,6 +75,12 @@ class Model:
         """List what may go wrong on a Mac, each with its source. Some show only in `predict`."""
         return sorted(self._risks)
 
+    def may_use_fp16(self, compute_units: str) -> bool:
+        """A program states its types. A network runs in fp16 anywhere but on the CPU."""
+        if isinstance(self._graph, Program):
+            return self._graph.uses_fp16
+        return compute_units != "CPU_ONLY"
+
     @property
     def functions(self) -> list[str]:
         """List every function of the saved model. `load` reads one of them."""

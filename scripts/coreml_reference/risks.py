@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from coreml_reference.sources import EXECUTORCH, OP_TESTS, OPS, TORCH, TORCH_TESTS, UPSTREAM
+from coreml_reference.sources import EXECUTORCH, OP_TESTS, OPS, RUSTNN, TORCH, TORCH_TESTS, UPSTREAM
 
 _found: ContextVar[set[str]] = ContextVar("risks")
 
@@ -39,6 +39,18 @@ def collecting(found: set[str]) -> Iterator[None]:
 
 _TF_TESTS = "coremltools/converters/mil/frontend/tensorflow/test/test_ops.py"
 
+# Any op or model
+DEFAULT_LEFT_OUT = Risk(
+    "default-left-out",
+    "an op leaves out an input that Apple's builder fills in, and such ops have failed to load",
+    f"{UPSTREAM}/issues/2127, {RUSTNN}/pull/102",
+)
+STATE_FIXED_AND_RANGE = Risk(
+    "state-fixed-and-range",
+    "a model with a state, an input of fixed shape and one with a range crashed the process",
+    f"{UPSTREAM}/issues/2548",
+)
+
 # Padding and pooling
 PAD_SIZE = Risk(
     "pad-size",
@@ -66,7 +78,7 @@ POOL_SAME_LOWER = Risk(
 LARGE_INTEGERS = Risk(
     "large-integers",
     "integer arithmetic and select were seen to run in fp32, and so to be inexact past 2^24",
-    "https://github.com/rustnn/rustnn/pull/183, https://github.com/rustnn/rustnn/pull/235",
+    f"{RUSTNN}/pull/183, {RUSTNN}/pull/235",
 )
 NARROW_CAST = Risk(
     "narrow-cast",
@@ -140,13 +152,40 @@ SCATTER_VALIDATION = Risk(
     "on iOS 18, a scatter does not refuse a negative index under validate_indices as it should",
     f"rdar://128089254 in {OP_TESTS}/iOS17/test_scatter_gather.py",
 )
-GATHER_VALIDATION = Risk(
-    "gather-validation",
-    "from iOS 17, a gather that leaves out validate_indices fails to load",
-    f"rdar://106152706 in {TORCH}/test/test_torch_quantization_ops.py",
+ALONG_AXIS_SIZES = Risk(
+    "along-axis-sizes",
+    "a gather or scatter along an axis is defined only where the other axes of its data and "
+    "indices are equal",
+    f"{OPS}/iOS15/scatter_gather.py",
+)
+SORT_TIES = Risk(
+    "sort-ties",
+    "the indices of equal values may come in any order from a sort or a topk",
+    f"{OPS}/iOS15/tensor_operation.py, {UPSTREAM}/pull/2782",
 )
 
 # Precision
+FP16_ACCUMULATION = Risk(
+    "fp16-accumulation",
+    "Core ML may add in fp16, where a sum of 1,024 terms or more drifts and a large one overflows",
+    f"{UPSTREAM}/issues/2625",
+)
+ROUND_HALVES = Risk(
+    "round-halves",
+    "a half is rounded up or down, depending on the compute unit",
+    "https://github.com/webmachinelearning/webnn/issues/817",
+)
+LOG_EPSILON = Risk(
+    "log-epsilon",
+    "a neural network's log of a value near 0 depends on an epsilon that is documented only for "
+    "division",
+    "coremltools/models/neural_network/builder.py",
+)
+INTERPOLATED_INFINITY = Risk(
+    "interpolated-infinity",
+    "nothing defines linear interpolation of an infinity, so it may be NaN even at the same size",
+    f"{OPS}/iOS15/image_resizing.py",
+)
 SOFTPLUS_OVERFLOW = Risk(
     "softplus-overflow",
     "on the Neural Engine, an fp16 softplus drops to 0 above 10.4",
@@ -155,7 +194,7 @@ SOFTPLUS_OVERFLOW = Risk(
 LOG_SUM_EXP_OVERFLOW = Risk(
     "log-sum-exp-overflow",
     "reduce_log_sum_exp was wrong where the sum of exponentials overflows its type",
-    f"{UPSTREAM}/issues/2690, https://github.com/rustnn/rustnn/pull/183",
+    f"{UPSTREAM}/issues/2690, {RUSTNN}/pull/183",
 )
 RANGE_STEP = Risk(
     "range-step",
@@ -176,8 +215,8 @@ LOW_BIT_INNER_PRODUCT = Risk(
 # Single ops
 GROUPED_DILATED_CONV = Risk(
     "grouped-dilated-conv",
-    "a 1-D convolution with groups, a dilation and a stride crashed the process",
-    f"{EXECUTORCH}/issues/11688",
+    "a convolution with groups and a dilation crashed the process",
+    f"{UPSTREAM}/issues/2574, {EXECUTORCH}/issues/11688",
 )
 CONV_WEIGHT_INPUT = Risk(
     "conv-weight-input",

@@ -4,7 +4,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from coreml_reference.errors import ModelRefused
-from coreml_reference.sources import OPS, TORCH_TESTS, UPSTREAM, VALIDATORS
+from coreml_reference.sources import (
+    OPS,
+    QUANTIZATION_TESTS,
+    RUSTNN,
+    TORCH_TESTS,
+    UPSTREAM,
+    VALIDATORS,
+)
 
 _LAYER_VALIDATOR = f"{VALIDATORS}/NeuralNetwork/NeuralNetworkLayerValidator.cpp"
 
@@ -63,6 +70,13 @@ CONSTANT_OPERANDS = Rule(
     "constant-operands", "what an op's definition marks const must be one", "documented", OPS
 )
 OPSET = Rule("opset", "a program may use only what its opset has", "documented", OPS)
+REQUIRED_INPUTS = Rule(
+    "required-inputs",
+    "some inputs that an op's definition calls optional must be given",
+    "observed",
+    f"{UPSTREAM}/issues/2127, {RUSTNN}/pull/103, {RUSTNN}/pull/66, "
+    f"rdar://106152706 in {QUANTIZATION_TESTS}",
+)
 INT32_LINEAR = Rule(
     "int32-linear",
     "linear does not load with an int32 input",
@@ -128,6 +142,18 @@ NO_INPUTS = Rule(
     "only an ML Program for iOS 18 or later may have no input",
     "observed",
     f"{UPSTREAM}/issues/2578",
+)
+MIXED_FLEXIBILITY = Rule(
+    "mixed-flexibility",
+    "a model's inputs may have enumerated shapes or ranges, but not both",
+    "observed",
+    f"{UPSTREAM}/issues/2548",
+)
+ENUMERATED_TOGETHER = Rule(
+    "enumerated-together",
+    "a program's enumerated inputs must all have their first shape, or all their second, and so on",
+    "observed",
+    f"{UPSTREAM}/issues/2271",
 )
 INPUT_NAMES = Rule(
     "input-names",

@@ -47,6 +47,28 @@ def network(path, inputs, *layers, features=None, **fields):
     return save(path, {"description": description, "neuralNetwork": body})
 
 
+def with_shapes(path, state=False, **flexibility):
+    """A program with an input of shape (2,) for each name, whose description has these fields."""
+    x = floats(2)
+    inputs = dict.fromkeys(flexibility, x)
+    description, body = function(inputs, op("relu", (x.dtype, [None]), x=X), ios=18, flexible=True)
+    description["input"] = [feature(name, x, **fields) for name, fields in flexibility.items()]
+    if state:
+        held = feature("kept", x.astype(np.float16))["type"]["multiArrayType"]
+        description["state"] = [{"name": "kept", "type": {"stateType": {"arrayType": held}}}]
+        wrapped = {"stateType": {"wrappedType": _type(np.float16, [2])}}
+        body["inputs"].append({"name": "kept", "type": wrapped})
+    return save(path, {"description": description, "mlProgram": {"functions": {"main": body}}})
+
+
+def enumerated(*sizes):
+    return {"enumeratedShapes": {"shapes": [{"shape": [size]} for size in sizes]}}
+
+
+def between(least, most):
+    return {"shapeRange": {"sizeRanges": [{"lowerBound": least, "upperBound": most}]}}
+
+
 def stored(*values):
     """A layer's weights."""
     return {"floatValue": np.ravel(values).tolist()}
@@ -62,8 +84,14 @@ X = Name("x")
 def op(kind, result, name="y", **inputs):
     """An op whose result is declared like the array `result`, or as (dtype, shape).
 
-    A tuple is an input that takes several values.
+    A tuple is an input that takes several values. A convolution gets the inputs that Core ML
+    requires, unless they are None.
     """
+    if kind.startswith("conv"):
+        axes = (result.ndim if isinstance(result, np.ndarray) else len(result[1])) - 2
+        ones = [1] * axes
+        inputs = {"strides": ones, "dilations": ones, "groups": 1, "pad": [0, 0] * axes} | inputs
+    inputs = {key: value for key, value in inputs.items() if value is not None}
     declared = (result.dtype, result.shape) if isinstance(result, np.ndarray) else result
     several = {key: v if isinstance(v, tuple) else (v,) for key, v in inputs.items()}
     return {

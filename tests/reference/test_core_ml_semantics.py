@@ -88,8 +88,14 @@ def test_each_fp16_op_rounds_its_result_and_the_output_is_widened(path):
 
 def test_from_ios_17_a_negative_index_gives_an_undefined_element(path):
     run_op(path, "gather", floats(3), [3, 1], indices=[-1, 0])
-    run_op(path, "gather", floats(3), [np.nan, 1, np.nan], ios=17, indices=[-1, 0, 3])
+    unchecked = {"indices": [-1, 0, 3], "validate_indices": False}
+    run_op(path, "gather", floats(3), [np.nan, 1, np.nan], ios=17, **unchecked)
     run_op(path, "gather_nd", floats(2, 2), [np.nan, 3], ios=17, indices=[[0, -1], [1, 0]])
+
+
+def test_a_resize_to_the_same_size_keeps_an_infinity(path):
+    x = np.float32([[[1, np.inf], [-np.inf, 2]]])
+    run_op(path, "resize_bilinear", x, x, target_size_height=2, target_size_width=2)
 
 
 def test_intermediates_come_in_the_order_computed(path):

@@ -1,6 +1,7 @@
 """The tables of ops and layers agree with their implementations, and with upstream's."""
 
 from inspect import signature as python_signature
+from unittest.mock import MagicMock
 
 import coremltools as ct
 import pytest
@@ -46,6 +47,21 @@ def test_each_op_takes_what_upstream_defines(ios):
             grouped = {k for k in ours if parameter.group and ours[k].group == parameter.group}
             # The table says why batch_norm differs.
             assert grouped | {key} == alike | {key} or name == "batch_norm", (name, key)
+
+
+@pytest.mark.parametrize("ios", [15, 16, 17, 18])
+def test_each_op_has_the_defaults_that_upstreams_builder_writes(ios):
+    for name in op_names() - NOT_DEFINED:
+        if not (definition := upstream_inputs(name, ios)[0]):
+            continue
+        # Some defaults depend on the shape of another input.
+        operation = MagicMock(spec=definition)
+        operation.x = operation.weight = MagicMock(rank=4, shape=(1, 1, 1, 1), dtype=types.fp32)
+        operation.return_indices = None
+        defaults = dict(definition.default_inputs(operation).items())
+        ours = signature(name, ios)
+        theirs = {key for key in ours if ours[key].optional and defaults.get(key) is not None}
+        assert {key for key in ours if ours[key].has_default} == theirs, name
 
 
 def test_each_op_is_implemented_with_all_its_inputs():

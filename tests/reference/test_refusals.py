@@ -10,6 +10,8 @@ from coreml_reference import ModelRefused, UnsupportedOp, load, rules
 from saved_models import (
     Name,
     X,
+    between,
+    enumerated,
     feature,
     floats,
     layer,
@@ -20,6 +22,7 @@ from saved_models import (
     padding,
     program,
     stored,
+    with_shapes,
 )
 
 RULES = {rule.name: rule for rule in vars(rules).values() if isinstance(rule, rules.Rule)}
@@ -36,6 +39,16 @@ def stack_of_unequal_defaults(path):
     sizes = {"sizeRanges": [{"lowerBound": 1, "upperBound": 9}]}
     features = [feature("x", floats(4)), feature("z", floats(2), shapeRange=sizes)]
     return network(path, ["x", "z"], ("stack", {}), features=features)
+
+
+def enumerated_image_beside_a_range(path):
+    sizes = {"sizes": [{"width": n, "height": n} for n in (1, 2)]}
+    image = {"width": 1, "height": 1, "colorSpace": "GRAYSCALE", "enumeratedSizes": sizes}
+    features = [
+        {"name": "x", "type": {"imageType": image}},
+        feature("z", floats(2), **between(1, 4)),
+    ]
+    return network(path, ["x", "z"], ("addBroadcastable", {}), features=features)
 
 
 def described(**fields):
@@ -178,8 +191,23 @@ AT_LOAD = [
     ("constant-operands", one_op("linear", floats(3, 3), weight=X)),
     ("constant-operands", one_op("conv", IMAGE, weight=X, dilations=[1, 2])),
     ("pool-arguments", one_op("l2_pool", VOLUME, kernel_sizes=[1, 1, 1], pad_type="valid")),
+    *(
+        ("required-inputs", one_op(kind, IMAGE, weight=IMAGE, pad_type="same", **{key: None}))
+        for kind in ("conv", "conv_transpose")
+        for key in ("pad", "strides", "dilations", "groups")
+    ),
+    ("required-inputs", one_op("inverse", IMAGE)),
+    ("required-inputs", one_op("gather", IMAGE, 17, indices=[0])),
+    ("mixed-flexibility", lambda p: with_shapes(p, x=enumerated(2, 3), z=between(1, 4))),
+    ("mixed-flexibility", lambda p: with_shapes(p, x=between(2, -1), w={}, z=enumerated(2, 3))),
+    ("mixed-flexibility", enumerated_image_beside_a_range),
 ]
 AT_PREDICT = [
+    (
+        "enumerated-together",
+        lambda p: with_shapes(p, x=enumerated(2, 3), z=enumerated(2, 4)),
+        {"x": floats(3), "z": floats(2)},
+    ),
     (
         "layer-rank",
         layers(IMAGE, ("squeeze", {"axes": [0]}), ("pooling", {"valid": {}})),
@@ -253,6 +281,22 @@ def test_every_rule_is_tested_and_in_the_manual():
 def test_pads_at_the_limit_run(path, mode, amounts, shape):
     model = load(one_op("pad", VOLUME, pad=amounts, mode=mode)(path))
     assert model.predict({"x": VOLUME})["y"].shape == shape
+
+
+@pytest.mark.parametrize(
+    ("x", "z", "size"),
+    [
+        (enumerated(2, 3), {}, 2),
+        (enumerated(2, 3), between(2, 2), 2),
+        (enumerated(2, 3), enumerated(2, 4), 4),
+        (enumerated(2, 3, 3), enumerated(2, 4, 2), 2),
+        (between(1, 4), between(1, 9), 9),
+        (between(1, 4), {}, 2),
+    ],
+)
+def test_inputs_that_are_flexible_in_one_way_run(path, x, z, size):
+    model = load(with_shapes(path, x=x, z=z))
+    assert model.predict({"x": floats(3), "z": floats(size)})["y"].tolist() == [1, 2, 3]
 
 
 def test_a_later_opset_allows_more(path):

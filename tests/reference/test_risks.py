@@ -1,6 +1,7 @@
 """Every risk shows on a model of its pattern, and not on the nearest model outside it."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from coreml_reference.cli import main
 from saved_models import (
     Name,
     X,
+    between,
     borders,
     floats,
     function,
@@ -22,6 +24,7 @@ from saved_models import (
     program,
     save,
     stored,
+    with_shapes,
 )  # fmt: skip
 
 RISKS = {risk.name for risk in vars(risks).values() if isinstance(risk, risks.Risk)}
@@ -122,9 +125,49 @@ def normalised(epsilon):
     return net(IMAGE, ("batchnorm", {"channels": 1, "epsilon": epsilon, **weights}))
 
 
-def grouped(dilation):
-    geometry = {"strides": [2], "groups": 2, "dilations": [dilation]}
-    return mil("conv", floats(1, 2, 5), weight=floats(2, 1, 2), **geometry)
+def grouped(dilation, stride=1, groups=2, axes=1):
+    """By default, `Conv1d(16, 2, 3, dilation=dilation, groups=2)`."""
+    geometry = {"strides": [stride] * axes, "groups": groups, "dilations": [dilation] * axes}
+    weight = floats(max(groups, 2), 16 // groups, *[3] * axes)
+    return mil("conv", floats(1, 16, *[5] * axes), weight=weight, **geometry)
+
+
+def summed(kind, terms, dtype=np.float16, value=0.5):
+    x = np.full((1, 1, terms), value, dtype)
+    others = {
+        "linear": {"weight": x[0]},
+        "matmul": {"y": x[0].T},
+        "conv": {"weight": x},
+        "avg_pool": {"kernel_sizes": [terms], "pad_type": "valid"},
+        "cumsum": {"axis": 2},
+    }
+    reduced = {"keep_dims": True} if kind.startswith("reduce") else {}
+    return mil(kind, x, **others.get(kind, reduced))
+
+
+def largest_two(*values):
+    x = np.float32(values)
+    top = op("topk", x[:2], x=X, k=2)
+    top["outputs"] += op("", np.int32([0, 0]), "at")["outputs"]
+    return x, lambda path: program(path, {"x": x}, top)
+
+
+def sorted_indices(*values):
+    x = np.float32(values)
+    return x, lambda path: program(path, {"x": x}, op("argsort", x.astype(np.int32), x=X))
+
+
+def along_rows(kind, columns):
+    indices = np.zeros((1, columns), np.int32)
+    if kind == "gather":
+        return mil("gather_along_axis", ROW, indices=indices)
+    bound = {"data": X, "indices": indices, "updates": floats(1, columns)}
+    return mil("scatter_along_axis", ROW, takes_x=False, **bound)
+
+
+def same_size(value):
+    x = np.float32([[[1, value]]])
+    return mil("resize_bilinear", x, target_size_height=1, target_size_width=2)
 
 
 def batch_norm(rank):
@@ -201,7 +244,22 @@ CASES = [
         joined_scalar(("concatND", {}, "layer1", "x"))),
     ("undefined-index", scattered(17, -1), scattered(17, 0)),
     ("scatter-validation undefined-index", scattered(18, -1), scattered(18, 0)),
-    ("gather-validation", *(mil("gather", ROW, ios, indices=[0]) for ios in (17, 16))),
+    *(("along-axis-sizes", along_rows(k, 2), along_rows(k, 3)) for k in ("gather", "scatter")),
+    ("sort-ties", sorted_indices(1, 2, 1), sorted_indices(1, 2, 3)),
+    ("sort-ties", largest_two(3, 2, 2, 1), largest_two(3, 2, 1, 1)),
+    *(
+        ("fp16-accumulation", summed(kind, 1024), summed(kind, 1023))
+        for kind in (
+            "linear", "matmul", "conv", "avg_pool", "cumsum", "softmax", "layer_norm", "reduce_sum"
+        )
+    ),
+    ("fp16-accumulation", summed("reduce_mean", 4096), summed("reduce_mean", 4096, np.float32)),
+    ("fp16-accumulation", *(summed("reduce_mean", 2, value=n) for n in (4e4, 3e4))),
+    ("fp16-accumulation", *(summed("reduce_l2_norm", 2, value=n) for n in (200, 150))),
+    ("round-halves", *(mil("round", np.float32([n, 1])) for n in (2.5, 2.4))),
+    ("round-halves", *(net(np.float32([n]), ("round", {})) for n in (-0.5, -0.6))),
+    ("log-epsilon", *(net(np.float32([n]), ("unary", {"type": "LOG"})) for n in (0, 0.1))),
+    ("interpolated-infinity", same_size(np.inf), same_size(2)),
     ("softplus-overflow", *(mil("softplus", np.float16([n])) for n in (11, 10))),
     ("log-sum-exp-overflow", *(
         mil("reduce_log_sum_exp", np.full(32, n, np.float16), rank=0) for n in (7.7, 7.5)
@@ -210,6 +268,8 @@ CASES = [
     ("tiny-epsilon", normalised(1e-10), normalised(1e-5)),
     ("low-bit-inner-product", quantized(3), quantized(4)),
     ("grouped-dilated-conv", grouped(2), grouped(1)),
+    ("grouped-dilated-conv", grouped(2, stride=8), grouped(2, stride=8, groups=1)),
+    ("grouped-dilated-conv", grouped(2, axes=2), grouped(2, groups=16, axes=2)),
     ("conv-weight-input", *(mil("conv", IMAGE, weight=weight) for weight in (X, IMAGE))),
     ("batch-norm-3d", batch_norm(5), batch_norm(4)),
     ("prelu-rank", *(mil("prelu", floats(1, 2, 2), alpha=[0.5, n]) for n in (0.25, 0.5))),
@@ -226,11 +286,16 @@ CASES = [
 ]  # fmt: skip
 
 
+def names_in(model):
+    return [re.fullmatch(r".+ \[([\w-]+): .+\]", risk)[1] for risk in model.risks]
+
+
 def found(path, case):
     x, write = case
     model = load(write(path))
     model.predict({"x": x})
-    return [re.fullmatch(r".+ \[([\w-]+): .+\]", risk)[1] for risk in model.risks]
+    # These models name only the inputs that matter to them.
+    return [name for name in names_in(model) if name != "default-left-out"]
 
 
 @pytest.mark.parametrize(("names", "risky", "ordinary"), CASES, ids=[case[0] for case in CASES])
@@ -239,8 +304,26 @@ def test_a_risk_is_as_narrow_as_its_source(path, names, risky, ordinary):
     assert found(path, ordinary) == []
 
 
+# The same, for risks that show without a prediction.
+AT_LOAD = [
+    ("default-left-out", one_op("gelu", ROW), one_op("gelu", ROW, mode="EXACT")),
+    ("default-left-out", one_op("softmax", ROW), one_op("squeeze", ROW, rank=1)),
+    (
+        "state-fixed-and-range",
+        partial(with_shapes, state=True, x=between(1, 4), z={}),
+        partial(with_shapes, state=True, x=between(1, 4), z=between(1, 4)),
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "risky", "ordinary"), AT_LOAD, ids=[case[0] for case in AT_LOAD])
+def test_a_risk_shows_at_load(path, name, risky, ordinary):
+    assert names_in(load(risky(path))) == [name]
+    assert names_in(load(ordinary(path))) == []
+
+
 def test_every_risk_is_tested_and_in_the_manual():
-    assert {name for case in CASES for name in case[0].split()} == RISKS
+    assert {name for case in CASES + AT_LOAD for name in case[0].split()} == RISKS
     manual = (Path(__file__).parents[2] / "docs/reference-rules.md").read_text()
     assert (
         set(
@@ -255,7 +338,7 @@ def test_every_risk_is_tested_and_in_the_manual():
 
 
 def test_check_prints_a_risk_and_still_passes(path, capsys):
-    assert main(["check", str(average(7)[1](path))]) == 0
+    assert main(["check", str(average_layer(7)[1](path))]) == 0
     verdict, risk = capsys.readouterr().out.splitlines()
     assert "breaks no known Core ML rule" in verdict
     assert risk == f"risk: {risks.AVG_POOL_7_4_3}"

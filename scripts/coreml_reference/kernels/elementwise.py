@@ -23,6 +23,12 @@ def erf(x: Array) -> Array:
     return np.asarray(np.sign(x) * (1 - tail), x.dtype)
 
 
+def round_to_even(x: Array) -> Array:
+    rounded: Array = np.rint(x)
+    risks.ROUND_HALVES.note(np.any(np.abs(x - rounded) == 0.5))
+    return rounded
+
+
 def sigmoid(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x)))
 

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coreml_reference import limits, rules
+from coreml_reference import limits, risks, rules
 from coreml_reference.arrays import Array, Index
 from coreml_reference.kernels.shapes import axis_of, require, sizes
 
@@ -41,6 +41,9 @@ def along_axis(x: Array, indices: Array, axis: int) -> Index:
         indices.ndim == x.ndim
         and all(indices.shape[i] <= size for i, size in enumerate(x.shape) if i != axis),
         f"indices {indices.shape} along axis {axis} of {x.shape}",
+    )
+    risks.ALONG_AXIS_SIZES.note(
+        any(indices.shape[i] != size for i, size in enumerate(x.shape) if i != axis)
     )
     index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = _checked(indices, x.shape[axis])

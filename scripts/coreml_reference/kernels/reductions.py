@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from coreml_reference import risks
 from coreml_reference.arrays import Array
 from coreml_reference.errors import UnsupportedOp
 from coreml_reference.kernels.shapes import axis_of, require
@@ -56,12 +57,16 @@ def cumsum(x: Array, axis: int, *, exclusive: bool, reverse: bool) -> Array:
 
 
 def argsort(x: Array, axis: int, *, ascending: bool) -> Array:
-    keys = x if ascending else -x.astype(np.float64)
-    return np.argsort(keys, axis_of(axis, x.ndim), kind="stable").astype(np.int32)
+    return top_k(x, x.shape[axis_of(axis, x.ndim)], axis, ascending=ascending)[1]
 
 
 def top_k(x: Array, k: int, axis: int, *, ascending: bool) -> tuple[Array, Array]:
     size = x.shape[axis_of(axis, x.ndim)]
     require(0 <= k <= size, f"it takes {k} of {size}")
-    indices = np.take(argsort(x, axis, ascending=ascending), np.arange(k), axis)
+    keys = x if ascending else -x.astype(np.float64)
+    order = np.argsort(keys, axis, kind="stable").astype(np.int32)
+    # The first value that is left out may tie with the last that is taken.
+    leading = np.moveaxis(np.take_along_axis(x, order, axis), axis, 0)[: k + 1]
+    risks.SORT_TIES.note(np.any(leading[1:] == leading[:-1]))
+    indices = np.take(order, np.arange(k), axis)
     return np.take_along_axis(x, indices, axis), indices

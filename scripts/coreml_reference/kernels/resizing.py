@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coreml_reference import limits
+from coreml_reference import limits, risks
 from coreml_reference.arrays import Array, ints
 from coreml_reference.errors import UnsupportedOp
 from coreml_reference.kernels.shapes import per_channel, require
@@ -41,10 +41,13 @@ def _grid(old: int, new: int, mode: str) -> Array:
 
 def linear(x: Array, sizes: Sequence[int], mode: str) -> Array:
     _check_sizes(x, sizes)
+    risks.INTERPOLATED_INFINITY.note(np.isinf(x).any())
     for axis, size in enumerate(sizes, -len(sizes)):
         points = _grid(x.shape[axis], size, mode)
         low, high = (x.take(edge(points).astype(np.intp), axis) for edge in (np.floor, np.ceil))
-        x = low + (high - low) * per_channel((points % 1).astype(np.float32), low, axis)
+        share = per_channel((points % 1).astype(np.float32), low, axis)
+        # A point that lies on an element is that element, even if it is infinite.
+        x = np.where(low == high, low, low * (1 - share) + high * share)
     return x
 
 
@@ -96,6 +99,7 @@ def sample(x: Array, points: Array, mode: str, padding: str, fill: float) -> Arr
     if mode == "nearest":
         # Halves round away from zero, unlike in torch.
         return np.moveaxis(pixels(np.trunc(points + np.copysign(0.5, points))), -1, 1)
+    risks.INTERPOLATED_INFINITY.note(np.isinf(x).any())
     corners = [np.floor(points) + offset for offset in np.ndindex(2, 2)]
     blended = sum(pixels(c) * np.prod(1 - abs(points - c), -1, keepdims=True) for c in corners)
     return np.moveaxis(np.asarray(blended), -1, 1)

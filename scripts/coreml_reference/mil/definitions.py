@@ -4,9 +4,11 @@ An unindented line names ops. Each line under it starts with the iOS version fro
 and a later one replaces only the inputs that it lists, or drops one that it gives no type. An input
 is written as
 
-    [const] NAME[?|*]: TYPES [SHAPE] [>= LEAST]
+    [const] NAME[?|+|!|*]: TYPES [SHAPE] [>= LEAST]
 
 - `?` marks an optional input, and `*` one that takes several tensors.
+- `+` marks an optional input with a default. Apple's builder writes the default into the model,
+  so Core ML may not know it. `!` marks such an input that Core ML was seen to require.
 - TYPES are joined by `|`. `=x` is the type of `x`, and `{a b}` a string that is one of these.
   `int` and `flag` are a single int32 and a single bool.
 - In SHAPE, a letter is a size that is the same wherever it occurs, `_` is any size, `rank` is the
@@ -24,20 +26,20 @@ TYPE_SETS = {
     "palette": "uint1|uint2|uint3|uint4|uint6|uint8",
 }
 
-_CONV = """const strides?: int32 >= 1; const dilations?: int32 >= 1; const groups?: int >= 1;
-        const pad?: int32 >= 0"""
+_CONV = """const strides!: int32 >= 1; const dilations!: int32 >= 1; const groups!: int >= 1;
+        const pad!: int32 >= 0"""
 _SLICE = """const begin_mask?: bool [rank]; const end_mask?: bool [rank];
         const squeeze_mask?: bool [rank]"""
 _NARROW_BOUNDS = "begin: signed [rank]; end: =begin [rank]; const stride?: =begin [rank]"
-_POOL = """x: float; const kernel_sizes: int32; const strides?: int32; const pad?: int32;
-        const pad_type: {valid same custom}; const ceil_mode?: flag"""
+_POOL = """x: float; const kernel_sizes: int32; const strides+: int32; const pad+: int32;
+        const pad_type: {valid same custom}; const ceil_mode+: flag"""
 _SAME_LOWER = "{valid same custom same_lower}"
 _RECURRENT = """x: fp32 [_, _, _]; initial_h: =x [_, _]; const weight_ih: =x [_, _];
-        const weight_hh: =x [_, _]; const bias?: =x [_]; const output_sequence?: flag;
-        const activation?: string []"""
+        const weight_hh: =x [_, _]; const bias?: =x [_]; const output_sequence+: flag;
+        const activation+: string []"""
 _SAMPLING = "{default align_corners strict_align_corners offset_corners unalign_corners}"
 _SCATTER = """data: number; indices: int32; updates: =data;
-        const mode?: {update add sub mul div max min}"""
+        const mode+: {update add sub mul div max min}"""
 
 # From iOS 17, batch_norm's epsilon is defined to have the type of its mean, but the converter
 # writes fp32 beside fp16, and nobody reports a failure.
@@ -63,9 +65,12 @@ threshold
     15  x: number; const alpha: =x []
 clip
     15  x: float; const alpha: =x []; const beta: =x []
-inverse log rsqrt
-    15  x: float; const epsilon?: =x []
-    17  const epsilon?: float []
+inverse
+    15  x: float; const epsilon!: =x []
+    17  const epsilon!: float []
+log rsqrt
+    15  x: float; const epsilon+: =x []
+    17  const epsilon+: float []
 
 elu leaky_relu thresholded_relu
     15  x: float; const alpha: =x []
@@ -80,24 +85,24 @@ softplus_parametric
     15  x: float [_, c, _, ...]; const alpha: =x [c]; const beta: =x [c]
     17  const alpha: float [c]; const beta: =alpha [c]
 gelu
-    15  x: float; const mode?: {{exact tanh_approximation sigmoid_approximation}}
+    15  x: float; const mode+: {{exact tanh_approximation sigmoid_approximation}}
 softmax
-    15  x: float; const axis?: int
+    15  x: float; const axis+: int
 
 conv
     15  x: float [_, _, _, ...]; weight: =x [o, _, _, ...]; const bias?: =x [o]; {_CONV};
-        const pad_type?: {{valid same custom}}
-    16  const pad_type?: {_SAME_LOWER}
+        const pad_type+: {{valid same custom}}
+    16  const pad_type+: {_SAME_LOWER}
     17  weight: float [o, _, _, ...]; bias?: =weight [o]
 conv_transpose
     15  x: float [_, c, _, ...]; const weight: =x [c, _, _, ...]; const bias?: =x [_]; {_CONV};
-        const pad_type?: {{valid same custom}}; const output_shape?: int32 [rank]
+        const pad_type+: {{valid same custom}}; const output_shape?: int32 [rank]
     17  weight: float [c, _, _, ...]; bias?: =weight [_]
 linear
-    15  x: number [..., i]; const weight: =x [o, i]; const bias?: =x [o]
-    17  const weight: number [o, i]; const bias?: =weight [o]
+    15  x: number [..., i]; const weight: =x [o, i]; const bias+: =x [o]
+    17  const weight: number [o, i]; const bias+: =weight [o]
 matmul
-    15  x: number [..., _]; y: =x [..., _]; const transpose_x?: flag; const transpose_y?: flag
+    15  x: number [..., _]; y: =x [..., _]; const transpose_x+: flag; const transpose_y+: flag
     17  y: number [..., _]
 einsum
     15  values*: =values; const equation: string []
@@ -107,49 +112,49 @@ scaled_dot_product_attention
 
 batch_norm
     15  x: float [_, c, ...]; const mean: =x [c]; const variance: =x [c]; const gamma?: =x [c];
-        const beta?: =x [c]; const epsilon?: =x []
+        const beta?: =x [c]; const epsilon+: =x []
     17  const mean: float [c]; const variance: =mean [c]; const gamma?: =mean [c];
-        const beta?: =mean [c]; const epsilon?: float []
+        const beta?: =mean [c]; const epsilon+: float []
 instance_norm
-    15  x: float [_, c, _, ...]; const gamma?: =x [c]; const beta?: =x [c]; const epsilon?: =x []
-    17  const gamma?: float [c]; const beta?: =gamma [c]; const epsilon?: =gamma []
+    15  x: float [_, c, _, ...]; const gamma?: =x [c]; const beta?: =x [c]; const epsilon+: =x []
+    17  const gamma?: float [c]; const beta?: =gamma [c]; const epsilon+: =gamma []
 layer_norm
-    15  x: float; const axes?: int32; const gamma?: =x; const beta?: =x; const epsilon?: =x []
-    17  const gamma?: float; const beta?: =gamma; const epsilon?: =gamma []
+    15  x: float; const axes+: int32; const gamma?: =x; const beta?: =x; const epsilon+: =x []
+    17  const gamma?: float; const beta?: =gamma; const epsilon+: =gamma []
 l2_norm
-    15  x: float [..., _, _, _]; const epsilon?: =x []
-    17  const epsilon?: float []
+    15  x: float [..., _, _, _]; const epsilon+: =x []
+    17  const epsilon+: float []
 local_response_norm
-    15  x: float [_, _, _, ...]; const size: int >= 1; const alpha?: =x []; const beta?: =x [];
-        const k?: =x []
-    17  const alpha?: float []; const beta?: =alpha []; const k?: =alpha []
+    15  x: float [_, _, _, ...]; const size: int >= 1; const alpha+: =x []; const beta+: =x [];
+        const k+: =x []
+    17  const alpha+: float []; const beta+: =alpha []; const k+: =alpha []
 
 pad
-    15  x: float; pad: int32; const mode?: {{constant reflect replicate}};
-        const constant_val?: =x []
+    15  x: float; pad: int32; const mode+: {{constant reflect replicate}};
+        const constant_val+: =x []
 crop
     15  x: float [..., _, _, _]; const crop_height: int32 [2]; const crop_width: int32 [2]
 max_pool l2_pool
     15  {_POOL}
     16  const pad_type: {_SAME_LOWER}
 avg_pool
-    15  {_POOL}; const exclude_padding_from_average?: flag
+    15  {_POOL}; const exclude_padding_from_average+: flag
     16  const pad_type: {_SAME_LOWER}
 
 reduce_sum reduce_mean reduce_prod reduce_max reduce_min reduce_l1_norm reduce_l2_norm
 reduce_sum_square reduce_log_sum reduce_log_sum_exp
-    15  x: number; const axes?: int32; const keep_dims?: flag
+    15  x: number; const axes?: int32; const keep_dims+: flag
 reduce_argmax reduce_argmin
-    15  x: number; const axis?: int; const keep_dims?: flag
-    17  const output_dtype?: {{int32 uint16}}
+    15  x: number; const axis+: int; const keep_dims+: flag
+    17  const output_dtype+: {{int32 uint16}}
 cumsum
-    15  x: number; const axis?: int; const exclusive?: flag; const reverse?: flag
+    15  x: number; const axis+: int; const exclusive+: flag; const reverse+: flag
 argsort
-    15  x: number; const axis?: int; const ascending?: flag
+    15  x: number; const axis+: int; const ascending+: flag
 topk
-    15  x: number; const k?: int; const axis?: int; const ascending?: flag
-    16  const sort?: flag; const return_indices?: flag
-    17  x: number|narrow; const k?: signed []; const output_indices_dtype?: {{int32 uint16}}
+    15  x: number; const k+: int; const axis+: int; const ascending+: flag
+    16  const sort+: flag; const return_indices+: flag
+    17  x: number|narrow; const k+: signed []; const output_indices_dtype+: {{int32 uint16}}
 
 identity
     15  x: any
@@ -163,7 +168,7 @@ squeeze reverse
     15  x: plain; const axes?: int32
     17  x: plain|narrow
 flatten2d
-    15  x: plain; const axis?: int
+    15  x: plain; const axis+: int
 reshape
     15  x: plain; shape: int32
     17  x: plain|narrow; shape: signed
@@ -173,7 +178,7 @@ reshape_like
 tile
     15  x: plain; reps: int32 [rank]
 concat
-    15  values*: =values; const axis: int; const interleave?: flag
+    15  values*: =values; const axis: int; const interleave+: flag
 stack
     15  values*: =values; const axis: int
 split
@@ -187,13 +192,13 @@ slice_by_size
     15  x: plain; begin: int32 [rank]; size: int32 [rank]
     17  x: plain|narrow; begin: signed [rank]; size: =begin [rank]
 sliding_windows
-    15  x: number; const axis: int; const size: int >= 1; const stride?: int >= 1
+    15  x: number; const axis: int; const size: int >= 1; const stride+: int >= 1
     17  x: plain|narrow
 reverse_sequence
-    15  x: plain; lengths: int32 [_]; const seq_axis?: int; const batch_axis?: int
+    15  x: plain; lengths: int32 [_]; const seq_axis+: int; const batch_axis+: int
     17  x: plain|narrow; lengths: signed [_]
 band_part
-    15  x: plain; const lower?: int; const upper?: int
+    15  x: plain; const lower+: int; const upper+: int
 depth_to_space space_to_depth
     15  x: float [_, _, _, _]; const block_size: int >= 1
 pixel_shuffle
@@ -206,51 +211,51 @@ batch_to_space
     15  x: float [_, _, _, _]; const block_shape: int32 [2] >= 1; const crops: int32 [2, 2] >= 0
 
 gather
-    15  x: number; indices: int32; const axis?: int
-    16  indices: int32|int16|uint16; const batch_dims?: int
-    17  x: number|narrow; indices: int32|narrow; const validate_indices?: flag
+    15  x: number; indices: int32; const axis+: int
+    16  indices: int32|int16|uint16; const batch_dims+: int
+    17  x: number|narrow; indices: int32|narrow; const validate_indices!: flag
 gather_along_axis
-    15  x: number; indices: int32; const axis?: int
+    15  x: number; indices: int32; const axis+: int
     16  indices: int32|int16|uint16
-    17  x: number|narrow; indices: int32|narrow; const validate_indices?: flag
+    17  x: number|narrow; indices: int32|narrow; const validate_indices+: flag
 gather_nd
     15  x: number; indices: int32
-    16  indices: int32|int16|uint16; const batch_dims?: int
-    17  x: number|narrow; indices: int32|narrow; const validate_indices?: flag
+    16  indices: int32|int16|uint16; const batch_dims+: int
+    17  x: number|narrow; indices: int32|narrow; const validate_indices+: flag
 scatter scatter_along_axis
-    15  {_SCATTER}; const axis?: int
-    17  const validate_indices?: flag
+    15  {_SCATTER}; const axis+: int
+    17  const validate_indices+: flag
 scatter_nd
     15  {_SCATTER}
-    17  const validate_indices?: flag
+    17  const validate_indices+: flag
 
 shape non_zero
     15  x: plain
 fill
-    15  shape: int32; const value?: plain []
+    15  shape: int32; const value+: plain []
 fill_like
-    16  ref_tensor: plain; const value?: plain []
+    16  ref_tensor: plain; const value+: plain []
 range_1d
     15  start: number []; end: =start []; step: =start []
 one_hot
-    15  indices: int32; one_hot_vector_size: int; const axis?: int; const on_value?: plain [];
-        const off_value?: =on_value []
+    15  indices: int32; one_hot_vector_size: int; const axis+: int; const on_value+: plain [];
+        const off_value+: =on_value []
 
 upsample_nearest_neighbor
-    15  x: float [..., _, _, _]; const scale_factor_height?: fp32|int32 [];
-        const scale_factor_width?: =scale_factor_height []
+    15  x: float [..., _, _, _]; const scale_factor_height+: fp32|int32 [];
+        const scale_factor_width+: =scale_factor_height []
 upsample_bilinear
-    15  x: float [..., _, _, _]; const scale_factor_height?: fp32|int32 [];
-        const scale_factor_width?: =scale_factor_height []; const align_corners?: flag
+    15  x: float [..., _, _, _]; const scale_factor_height+: fp32|int32 [];
+        const scale_factor_width+: =scale_factor_height []; const align_corners+: flag
     16  const half_pixel_centers?: flag
 resize_nearest_neighbor
     15  x: float [..., _, _, _]; const target_size_height: int; const target_size_width: int
 resize_bilinear
-    15  x: float [..., _, _, _]; const target_size_height?: int; const target_size_width?: int;
-        const sampling_mode?: {_SAMPLING}
+    15  x: float [..., _, _, _]; const target_size_height+: int; const target_size_width+: int;
+        const sampling_mode+: {_SAMPLING}
 resize
     17  x: number; shape: int16|uint16|int32|uint32 [_]; const resized_dims: uint32 [];
-        const interpolation_mode?: {{linear nearest_neighbor}}; const sampling_mode?: {_SAMPLING}
+        const interpolation_mode+: {{linear nearest_neighbor}}; const sampling_mode+: {_SAMPLING}
 resample
     15  x: float [b, _, _, _]; coordinates: fp32|int32 [b, _, _, 2]; const align_corners: flag;
         const sampling_mode: {{bilinear nearest}}; const padding_value: =x [];
@@ -265,18 +270,18 @@ affine
         const coordinates_mode: {{normalized_minus_one_to_one}}
 
 rnn
-    15  {_RECURRENT}; const direction?: {{forward reverse}}
+    15  {_RECURRENT}; const direction+: {{forward reverse}}
     17  x: float [_, _, _]
 gru
-    15  {_RECURRENT}; const direction?: {{forward reverse}}; const recurrent_activation?: string []
+    15  {_RECURRENT}; const direction+: {{forward reverse}}; const recurrent_activation+: string []
     17  x: float [_, _, _]
     18  const reset_after?: flag; const input_bias?: =x [_]
 lstm
     15  {_RECURRENT}; initial_c: =x [_, _]; const peephole?: =x [_]; const clip?: =x [];
         const weight_ih_back?: =x [_, _]; const weight_hh_back?: =x [_, _];
         const bias_back?: =x [_]; const peephole_back?: =x [_];
-        const direction?: {{forward reverse bidirectional}};
-        const recurrent_activation?: string []; const cell_activation?: string []
+        const direction+: {{forward reverse bidirectional}};
+        const recurrent_activation+: string []; const cell_activation+: string []
     17  x: float [_, _, _]
 
 cond
@@ -284,8 +289,8 @@ cond
 while_loop
     15  loop_vars*: any
 make_list
-    15  init_length?: int >= 0; const dynamic_length?: flag; elem_shape*: any;
-        const dtype?: {{fp16 fp32 int32 bool}}
+    15  init_length+: int >= 0; const dynamic_length+: flag; elem_shape*: any;
+        const dtype+: {{fp16 fp32 int32 bool}}
 list_length
     15  ls: list
 list_read

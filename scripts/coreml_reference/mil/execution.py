@@ -8,6 +8,7 @@ import numpy as np
 from coreml_reference import rules
 from coreml_reference.arrays import Array, Intermediate, Watch
 from coreml_reference.errors import raise_from_op
+from coreml_reference.mil.accumulation import note_accumulation
 from coreml_reference.mil.operands import check_shapes, check_value
 from coreml_reference.mil.registry import OPS
 from coreml_reference.mil.signatures import Parameter, Signature
@@ -87,6 +88,7 @@ def _run(op: Operation, values: dict[str, Array], watch: Watch) -> None:
         value = np.asarray(result)
         values[name] = value if dtype is None else value.astype(dtype, copy=False)
         check_declared(values[name], declared, name)
+        note_accumulation(op.type, arguments, values[name])
         watch(Intermediate(op.type, name, values[name]))
 
 

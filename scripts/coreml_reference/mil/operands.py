@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from coreml_reference import rules
+from coreml_reference import risks, rules
 from coreml_reference.arrays import Array, Shape
 from coreml_reference.mil.registry import Call
 from coreml_reference.mil.signatures import Parameter, Signature, signature, versions
@@ -73,6 +73,13 @@ def check_constants(call: Call, parameters: Signature) -> None:
                 check_value(key, operand.value, parameter)
             elif parameter.constant and not operand.compressed:
                 raise rules.CONSTANT_OPERANDS.broken(f"{key} is computed at run time")
+
+
+def check_defaults(call: Call, parameters: Signature) -> None:
+    for key, parameter in parameters.items():
+        if key not in call.inputs:
+            rules.REQUIRED_INPUTS.require(not parameter.needs_default, f"no input {key}")
+            risks.DEFAULT_LEFT_OUT.note(parameter.has_default)
 
 
 def check_value(key: str, value: Array, parameter: Parameter) -> None:

@@ -29,6 +29,7 @@ class Program:
         self._inputs = {value.name: reader.declare(value) for value in function.inputs}
         self._block = reader.block(function.block_specializations[function.opset])
         self._constants = reader.constants
+        self.uses_fp16 = reader.uses_fp16
         self.op_types = {op.type for op in self._block.operations}
         self._check_against(interface)
         if reader.missing:
@@ -76,12 +77,14 @@ class _Reader:
         self._scope: dict[str, Operand] = {}
         self.constants: dict[str, Array] = {}
         self.missing: set[str] = set()
+        self.uses_fp16 = False
 
     def declare(self, value: Message, *, compressed: bool = False) -> ValueType:
         declared = read_type(value.type)
         if declared is None:
             self.missing.add("a value of unknown type or rank")
             declared = _UNKNOWN
+        self.uses_fp16 |= declared.dtype == "fp16"
         self._define(value.name, Operand(declared, compressed=compressed))
         return declared
 
@@ -173,6 +176,7 @@ class _Reader:
         for check in LOAD_CHECKS.get(op.type, ()):
             check(call)
         operands.check_constants(call, signature)
+        operands.check_defaults(call, signature)
         _check_blocks(op.type, blocks, len(inputs.get("loop_vars", ())))
         if unknown := inputs.keys() - signature.keys():
             raise UnsupportedOp(f"{op.type} (input {key})" for key in unknown)

@@ -9,7 +9,7 @@ from coreml_reference.mil.definitions import DEFINITIONS, TYPE_SETS
 _ENTRY = re.compile(r"((?:^\w.*\n)+)((?:^ .*\n)+)", re.MULTILINE)
 _VERSION = re.compile(r"^    (\d\d)  ", re.MULTILINE)
 _INPUT = re.compile(
-    r"(?P<const>const )?(?P<name>\w+)(?P<mark>[?*]?): ?"
+    r"(?P<const>const )?(?P<name>\w+)(?P<mark>[?+!*]?): ?"
     r"(?:=(?P<like>\w+)|\{(?P<choices>.*)\}|(?P<types>[\w|]*))"
     r"(?: \[(?P<shape>.*)\])?(?: >= (?P<least>\d+))?"
 )
@@ -19,6 +19,9 @@ _SINGLES = {"int": "int32", "flag": "bool"}
 class Parameter(NamedTuple):
     constant: bool
     optional: bool
+    # Whether Apple's builder fills it in, and whether Core ML is known to depend on that.
+    has_default: bool
+    needs_default: bool
     variadic: bool
     # Empty where any will do.
     types: frozenset[str]
@@ -72,7 +75,9 @@ def _parameter(name: str, written: dict[str, re.Match[str]]) -> Parameter:
     shape = "" if match["choices"] or named in _SINGLES else match["shape"]
     return Parameter(
         constant=bool(match["const"]),
-        optional=match["mark"] == "?",
+        optional=match["mark"] in ("?", "+", "!"),
+        has_default=match["mark"] in ("+", "!"),
+        needs_default=match["mark"] == "!",
         variadic=match["mark"] == "*",
         types=frozenset(names.split("|")) - {"any"},
         group=match["like"] or (name if grouped else None),

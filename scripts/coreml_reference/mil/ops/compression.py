@@ -6,6 +6,7 @@ import numpy as np
 
 from coreml_reference import rules
 from coreml_reference.arrays import Array, Index, ints
+from coreml_reference.kernels.elementwise import round_to_even
 from coreml_reference.kernels.packing import unpack
 from coreml_reference.kernels.shapes import axis_of, per_channel, require, sizes
 from coreml_reference.mil.registry import Call, load_check, op
@@ -38,7 +39,7 @@ def quantize(
     )
     held = np.iinfo(output_dtype)
     return np.asarray(
-        np.clip(np.rint(input / scale) + zero_point, held.min, held.max), output_dtype
+        np.clip(round_to_even(input / scale) + zero_point, held.min, held.max), output_dtype
     )
 
 

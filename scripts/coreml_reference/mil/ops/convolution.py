@@ -39,13 +39,16 @@ op("conv_transpose")(
 
 @load_check("conv")
 def _check_conv(call: Call) -> None:
-    dilated, strided, grouped = (
-        max(ints(call.value(key, ())), default=1) > 1 for key in ("dilations", "strides", "groups")
+    dilated, grouped = (
+        max(ints(call.value(key, ())), default=1) > 1 for key in ("dilations", "groups")
     )
     if not call.operand("weight").constant:
         rules.CONSTANT_OPERANDS.require(not dilated, "a dilated weight is computed at run time")
         risks.CONV_WEIGHT_INPUT.note()
-    risks.GROUPED_DILATED_CONV.note(len(call.shape("x")) == 3 and dilated and strided and grouped)
+    # The crashes were in 1-D, and their cause is unknown. The 2-D depthwise kind is known to run:
+    # https://github.com/apple/coremltools/pull/123
+    is_depthwise_2d = len(call.shape("x")) == 4 and call.shape("weight")[1] == 1
+    risks.GROUPED_DILATED_CONV.note(dilated and grouped and not is_depthwise_2d)
 
 
 @load_check("linear")

@@ -8,7 +8,12 @@ import numpy as np
 
 from coreml_reference import risks
 from coreml_reference.arrays import Array
-from coreml_reference.kernels.elementwise import elementwise, erf, note_large_integers
+from coreml_reference.kernels.elementwise import (
+    elementwise,
+    erf,
+    note_large_integers,
+    round_to_even,
+)
 from coreml_reference.mil.registry import arithmetic_op, op
 from coreml_reference.mil.values import DTYPES
 
@@ -16,7 +21,7 @@ _Function = Callable[..., Any]
 _UNARY: dict[str, _Function] = {
     "acos": np.arccos, "asin": np.arcsin, "atan": np.arctan, "atanh": np.arctanh,
     "ceil": np.ceil, "cos": np.cos, "cosh": np.cosh, "erf": erf, "exp": np.exp,
-    "floor": np.floor, "round": np.rint, "sin": np.sin, "sinh": np.sinh, "sqrt": np.sqrt,
+    "floor": np.floor, "round": round_to_even, "sin": np.sin, "sinh": np.sinh, "sqrt": np.sqrt,
     "tan": np.tan, "tanh": np.tanh,
     "abs": np.abs, "exp2": np.exp2, "sign": np.sign, "square": np.square,
 }  # fmt: skip

@@ -14,7 +14,7 @@ from coreml_reference import risks, rules
 from coreml_reference.arrays import Array
 from coreml_reference.kernels import indexing
 from coreml_reference.kernels.shapes import axis_of
-from coreml_reference.mil.registry import Call, arithmetic_op, load_check, op
+from coreml_reference.mil.registry import arithmetic_op, op
 
 
 def _invalid_indices(indices: Array, sizes: ArrayLike, opset: int, validate: bool) -> Array:
@@ -41,11 +41,6 @@ def _redirected(
     widths = np.zeros((x.ndim, 2), int)
     widths[axes, 1] = 1
     return np.pad(x, widths, constant_values=_undefined(x)), np.where(invalid, sizes, indices)
-
-
-@load_check("gather")
-def _check_gather(call: Call) -> None:
-    risks.GATHER_VALIDATION.note(call.opset >= 17 and "validate_indices" not in call.inputs)
 
 
 @op()

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from coreml_reference import risks
 from coreml_reference.arrays import Array, Message
-from coreml_reference.kernels.elementwise import elementwise, erf
+from coreml_reference.kernels.elementwise import elementwise, erf, round_to_even
 from coreml_reference.nn.parameters import choice, epsilon
 from coreml_reference.nn.registry import layer
 from coreml_reference.nn.weights import weights
+from coreml_reference.tolerances import UPSTREAM_FP32_ATOL
 
 _Function = Callable[..., Any]
 _PLAIN: dict[str, _Function] = {
-    "ceil": np.ceil, "floor": np.floor, "round": np.rint, "sign": np.sign, "exp2": np.exp2,
+    "ceil": np.ceil, "floor": np.floor, "round": round_to_even, "sign": np.sign, "exp2": np.exp2,
     "sin": np.sin, "cos": np.cos, "tan": np.tan, "sinh": np.sinh, "cosh": np.cosh, "tanh": np.tanh,
     "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan,
     "asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh, "erf": erf,
@@ -38,10 +40,17 @@ _UNARY: dict[str, _Function] = {
     "INVERSE": lambda p, x: 1 / (x + epsilon(p)),
     "POWER": lambda p, x: x**p.alpha,
     "EXP": lambda p, x: np.exp(x),
-    "LOG": lambda p, x: np.log(x + epsilon(p)),
+    "LOG": lambda p, x: _log(x, epsilon(p)),
     "ABS": lambda p, x: np.abs(x),
     "THRESHOLD": lambda p, x: np.maximum(x, p.alpha),
 }
+
+
+def _log(x: Array, epsilon: float) -> Array:
+    result: Array = np.log(x + epsilon)
+    # Below this, the epsilon moves the result by more than upstream's tests allow.
+    risks.LOG_EPSILON.note(np.any((x >= -epsilon) & (x * UPSTREAM_FP32_ATOL < epsilon)))
+    return result
 
 
 def _plain(function: _Function, p: Message, *inputs: Array) -> Any:
