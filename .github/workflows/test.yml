@@ -28,6 +28,10 @@ jobs:
       - uses: actions/checkout@v5
       - uses: ./.github/actions/setup
       - run: nox -s check
+      - uses: ./.github/actions/logs
+        if: ${{ failure() || cancelled() }}
+        with:
+          name: check
 
   linux:
     runs-on: ubuntu-latest
@@ -49,6 +53,10 @@ jobs:
           name: shard-${{ matrix.shard }}
           path: .work/report/results.json
           include-hidden-files: true
+      - uses: ./.github/actions/logs
+        if: ${{ failure() || cancelled() }}
+        with:
+          name: linux-${{ matrix.shard }}
 
   verdict:
     needs: linux
@@ -81,3 +89,7 @@ jobs:
           name: report-core-ml
       - run: nox -s check
         if: ${{ !cancelled() }}
+      - uses: ./.github/actions/logs
+        if: ${{ failure() || cancelled() }}
+        with:
+          name: core-ml

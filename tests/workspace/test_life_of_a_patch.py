@@ -79,7 +79,7 @@ def test_open_changes_requested_squash_merged_with_a_rename_and_bumped(
     assert "range-diff against what you pushed to fork" in again
     assert "-+    return helpers._twice(x)\n" in again
     assert "++    return helpers._twice(+x)\n" in again
-    assert f"gh pr edit {URL}" in again
+    assert "gh api --method PATCH repos/apple/coremltools/pulls/7 " in again
     run_git_commands(again, tmp_path, fork)
     assert git(fork, "rev-parse", "fix-pad") == sandbox.git("rev-parse", "pr/fix-pad")
 

@@ -7,7 +7,12 @@ inputs:
 runs:
   using: composite
   steps:
-    - run: cat .work/report/report.md >> "$GITHUB_STEP_SUMMARY"
+    - run: |
+        if [ -f .work/report/report.md ]; then
+          cat .work/report/report.md
+        else
+          echo "The run ended before it had a report: see this job's log, and the artifacts logs-*."
+        fi >> "$GITHUB_STEP_SUMMARY"
       shell: bash
     - uses: actions/upload-artifact@v6
       with:

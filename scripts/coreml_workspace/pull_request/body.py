@@ -9,7 +9,8 @@ from coreml_workspace.ab.results.document import Results
 from coreml_workspace.output import count, some
 from coreml_workspace.report import markdown, summary, tables
 from coreml_workspace.report.commit_message import prose
-from coreml_workspace.report.markup import bullets, document, fenced, folded, table
+from coreml_workspace.report.fitting import fitted
+from coreml_workspace.report.markup import bullets, fenced, folded, table
 from coreml_workspace.series.patch import Patch
 
 LINKS = {"Fixes": "Fixes", "Overlaps": "Overlaps with the open pull request", "Related": "See also"}
@@ -37,7 +38,7 @@ def render(patches: list[Patch], results: Results) -> str:
     links = [
         f"- {words} {prose(url)}" for key, words in LINKS.items() for url in patch.trailers[key]
     ]
-    return document([*blocks, *(["## Related", "\n".join(links)] if links else [])])
+    return fitted([*blocks, *(["## Related", "\n".join(links)] if links else [])])
 
 
 def _explanation(patch: Patch) -> list[str]:

@@ -1,6 +1,7 @@
 """Writes a measured patch's branch and files, and prints the commands that send them."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from coreml_workspace.workspace import Workspace
 
 _LINES_SHOWN = 40
 _FORK = "fork"
+_GITHUB = "github.com"
+# The host and the OWNER/NAME in an HTTPS or SSH address.
+_REPOSITORY = re.compile(r"(?:\w+://)?(?:[^@/]+@)?(?:www\.)?([^:/]+)[:/]([^/]+/[^/]+?)(?:\.git)?/?")
 
 
 def prepare(workspace: Workspace, patches: list[Patch], body: str) -> None:
@@ -47,14 +51,31 @@ def prepare(workspace: Workspace, patches: list[Patch], body: str) -> None:
         commands = _push_from_a_clone(built, patch.slug, mailbox, again=bool(sent or is_open))
     repository = config.load(workspace).pin.repository
     if is_open:
-        hub = ["edit", status.url or f"YOUR_LOGIN:{patch.slug}", "--repo", repository]
+        hub = _update(status.url, repository, patch.subject, body_file)
     else:
-        hub = ["create", "--repo", repository, "--head", f"YOUR_LOGIN:{patch.slug}"]
-    text = ["--title", patch.subject, "--body-file", str(body_file)]
-    for command in [*commands, ["gh", "pr", *hub, *text]]:
+        hub = ["gh", "pr", "create", "--repo", repository, "--head", f"YOUR_LOGIN:{patch.slug}"]
+        hub += ["--title", patch.subject, "--body-file", str(body_file)]
+    for command in [*commands, hub]:
         say(f"  {shlex.join(command)}")
     if not is_open:
         say(f"Once it is open, give {patch.slug} the trailer `Upstream-Status: Submitted URL`.")
+
+
+def _update(url: str | None, repository: str, title: str, body_file: Path) -> list[str]:
+    """Use the REST API: `gh pr edit` fails in older versions of gh, such as Ubuntu 24.04's.
+
+    https://github.com/cli/cli/issues/11983
+    """
+    number = "PULL_REQUEST_NUMBER"
+    if found := re.match(r"(.*)/pull/(\d+)", url or ""):
+        repository, number = found.groups()
+    named = _REPOSITORY.fullmatch(repository)
+    host, name = named.groups() if named else (_GITHUB, "OWNER/REPOSITORY")
+    return [
+        *("gh", "api", "--method", "PATCH", f"repos/{name}/pulls/{number}", "--silent"),
+        *(() if host == _GITHUB else ("--hostname", host)),
+        *("--raw-field", f"title={title}", "--field", f"body=@{body_file}"),
+    ]
 
 
 def _show_changes(built: Stack, sent: Version | None, tip: str, path: Path) -> None:

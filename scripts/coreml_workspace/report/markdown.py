@@ -3,7 +3,8 @@
 from coreml_workspace.ab.results.cases import CaseResult, Evidence
 from coreml_workspace.ab.results.document import ChangedCode, Results
 from coreml_workspace.report import failures, summary, tables
-from coreml_workspace.report.markup import bullets, document, escape, fenced, folded, table
+from coreml_workspace.report.fitting import fitted
+from coreml_workspace.report.markup import bullets, escape, fenced, folded, table
 from coreml_workspace.report.tables import Table
 
 FAILURES_SHOWN = 10
@@ -21,7 +22,7 @@ def render(results: Results) -> str:
     sides = [results.trees[side].label for side in ("patched", "main") if side in results.trees]
     names_sides = len(sides) == 2 and sides != ["patched", "main"] and all(sides)
     not_covered = [*runtimes(cases), *summary.left_out(results), *results.notes]
-    return document(
+    return fitted(
         [
             f"## {summary.headline(results)}",
             escape(f"Tested {sides[0]} against {sides[1]}.") if names_sides else "",
@@ -29,7 +30,8 @@ def render(results: Results) -> str:
             *_failures(results),
             *map(table, tables.overview(results)),
             *coverage(results.changed_code),
-            bullets([*summary.new_risks(cases), *summary.disagreements(cases), *not_covered]),
+            bullets([*summary.new_risks(cases), *summary.disagreements(cases)]),
+            bullets(not_covered),
             folded("Edits to existing tests", edits(results)),
             folded("Models that were right on main, and changed", changed_models(cases)),
             folded("What ran, and on what", [bullets(_details(results))]),
