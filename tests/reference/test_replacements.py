@@ -1,6 +1,7 @@
 """Each change to upstream's code reports whether it took effect."""
 
 import importlib
+import sys
 
 import coremltools as ct
 import numpy as np
@@ -53,10 +54,12 @@ CHANGES = {
     "comparison in MIL tests": (MIL, "compare_backend", helper(lambda y, wanted: None)),
     "tight fp16 check in MIL tests": (MIL, "compare_backend", COPIES),
     "comparison in torch tests": (TORCH, "convert_and_compare", None),
-    "macOS version": (MIL, "macos_compatible_with_deployment_target", lambda target: False),
     "torch.export frontend": (TORCH, "frontends", None),
     "generated names": (ct.converters.mil.Builder, "name_count", None),
 }
+# A Mac keeps its own version.
+if sys.platform != "darwin":
+    CHANGES["macOS version"] = (MIL, "macos_compatible_with_deployment_target", lambda _: False)
 
 
 @pytest.mark.parametrize("name", CHANGES)

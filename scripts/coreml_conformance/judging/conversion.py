@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ from coreml_conformance.cells import Cell
 from coreml_conformance.judging.capture import is_exported
 from coreml_conformance.judging.inputs import Input, Run
 from coreml_reference.arrays import Array
+from coreml_reference.testing import core_ml
+from coreml_reference.testing.held_inputs import HELD
+from coreml_reference.testing.proxy import Runtimes
 
 Features = dict[str, Array]
 PACKAGE, NETWORK = "model.mlpackage", "model.mlmodel"
@@ -50,15 +54,25 @@ def saved_model(folder: Path) -> Path:
 
 
 def predictor(mlmodel: Any) -> Callable[[Features], Features]:
-    """Return MLModel's own `predict` on macOS and under the pytest plugin, else the reference's."""
-    if ct.models.model._MLModelProxy is not None:
+    """Predict as the pytest plugin does if it is on, else with Core ML if this Mac can."""
+    proxy = ct.models.model._MLModelProxy
+    if isinstance(proxy, Runtimes):
         predict: Callable[[Features], Features] = mlmodel.predict
         return predict
+    if proxy is not None and core_ml.can_load(mlmodel.get_spec().specificationVersion):
+        return partial(_ask_core_ml, mlmodel)
     if mlmodel.package_path:
         return coreml_reference.load(mlmodel.package_path).predict
     with tempfile.TemporaryDirectory() as folder:
         mlmodel.save(str(Path(folder, NETWORK)))
         return coreml_reference.load(Path(folder, NETWORK)).predict
+
+
+def _ask_core_ml(mlmodel: Any, inputs: Features) -> Features:
+    HELD.hold(inputs.values())
+    with core_ml.plain_errors():
+        outputs: Features = mlmodel.predict(inputs)
+    return outputs
 
 
 def feed(mlmodel: Any, run: Run) -> Features:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from coreml_reference import ModelRefused
-from coreml_reference.tolerances import upstream_fp16_atol
+from coreml_reference import ModelRefused, ReferenceFault
+from coreml_reference.tolerances import SINGLE_OP, upstream_fp16_atol
 
 
 def compare_refusal(ours: Any, error: RuntimeError) -> list[str]:
@@ -15,14 +15,18 @@ def compare_refusal(ours: Any, error: RuntimeError) -> list[str]:
     return [f"only Core ML refuses the model: {error}"]
 
 
-def compare_outputs(apple: dict[str, Any], ours: Any) -> list[str]:
+def compare_outputs(apple: dict[str, Any], ours: Any, *, in_fp16: bool) -> list[str]:
+    if isinstance(ours, ReferenceFault):
+        return [f"only Core ML gives an answer: {ours}"]
     if isinstance(ours, ModelRefused):
         return [f"only the reference refuses the model: {ours}"]
     if not isinstance(ours, dict):
         return []
     if apple.keys() != ours.keys():
         return [f"Core ML gives the outputs {sorted(apple)}, the reference {sorted(ours)}"]
-    found = ((name, _difference(_array(apple[name]), _array(ours[name]))) for name in apple)
+    found = (
+        (name, _difference(_array(apple[name]), _array(ours[name]), in_fp16)) for name in apple
+    )
     return [f"{name}: {difference}" for name, difference in found if difference]
 
 
@@ -33,7 +37,7 @@ def _array(output: Any) -> Any:
     )
 
 
-def _difference(theirs: Any, mine: Any) -> str | None:
+def _difference(theirs: Any, mine: Any, in_fp16: bool) -> str | None:
     if theirs.dtype.kind == "U":
         return None if theirs == mine else f"Core ML gives {theirs}, the reference {mine}"
     if (theirs.shape, theirs.dtype) != (mine.shape, mine.dtype):
@@ -41,7 +45,8 @@ def _difference(theirs: Any, mine: Any) -> str | None:
             f"Core ML gives {theirs.dtype}{list(theirs.shape)}, "
             f"the reference {mine.dtype}{list(mine.shape)}"
         )
-    allowed = upstream_fp16_atol(theirs) if theirs.dtype.kind == "f" else 0.0
+    is_rounded = in_fp16 and theirs.dtype.kind == "f"
+    allowed = upstream_fp16_atol(theirs) if is_rounded else SINGLE_OP["fp32"].allowed(theirs)
     if np.isclose(mine, theirs, 0, allowed, equal_nan=True).all():
         return None
     return f"the values differ by up to {np.abs(np.subtract(theirs, mine, dtype=float)).max():.3g}"

@@ -5,6 +5,7 @@ interpreter's lock. If that is the last reference, the process may crash:
 https://github.com/apple/coremltools/pull/2827
 """
 
+import ctypes
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -35,3 +36,9 @@ class HeldInputs:
         counts = {key: sys.getrefcount(array) for key, array in self._arrays.items()}
         self._arrays = {key: self._arrays[key] for key in counts if counts[key] > counts[0]}
         self._new_bytes = 0
+
+
+HELD = HeldInputs()
+# A script ends right after its last prediction. One reference too many keeps Python from letting
+# go of the arrays as it shuts down.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(HELD))

@@ -27,6 +27,8 @@ class Observation:
     unsupported: set[str] = field(default_factory=set)
     # Why a model did not load, whether or not the test went on to predict with it.
     refusal: str | None = None
+    # Whether Core ML raised an error that no rule explains, so that the machine may be its cause.
+    has_unexplained_error: bool = False
     unsupported_at_load: set[str] = field(default_factory=set)
     # A folder that gets a copy of the Nth model, in its folder N.
     keep_models_in: Path | None = None

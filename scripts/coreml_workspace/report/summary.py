@@ -83,7 +83,8 @@ def evidence(cases: list[CaseResult]) -> list[str]:
     elif blind:
         lines.append(f"{blind} of the fixed cases compared no number.")
     for label, side in (("main", "main"), ("the patched tree", "patched")):
-        missing = Counter(op for case in cases for op in getattr(case, side).unsupported)
+        runs = [getattr(case, side) for case in cases]
+        missing = Counter(op for run in runs if not run.has_numbers for op in run.unsupported)
         if names := ", ".join(f"{op} ({number})" for op, number in missing.most_common()):
             lines.append(f"On {label} some cases got no numbers; the reference lacks: {names}.")
     return lines + _missing_packages(cases)

@@ -123,6 +123,7 @@ class Pool:
             worker.send(job.request)
             if isinstance(job.request, RunCases):
                 alive = await self._collect_runs(worker, job, job.request)
+                alive = alive and not worker.has_full_cache()
             else:
                 _settle(job, await self._next_event(worker))
                 alive = True

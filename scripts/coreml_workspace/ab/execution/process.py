@@ -22,6 +22,8 @@ from coreml_workspace.workspace import Workspace
 
 SHARED_MEMORY = Path("/dev/shm")
 SHARED_MEMORY_NEEDED = 4 * 2**30
+# A worker whose Core ML cache is larger is replaced.
+MOST_CACHE_BYTES = 2**29
 LOGS = {"main": "base.log", "patched": "patched.log", "survey": "survey.log"}
 
 
@@ -44,12 +46,17 @@ class Worker:
         search_path = os.pathsep.join(
             map(str, [folder, conditions.link_packages(scratch / "tool")])
         )
+        # Core ML never empties its cache of compiled models, in Foundation's home folder. With
+        # that in the scratch folder, the cache ends with the worker.
+        folders = {"TMPDIR": str(scratch), "CFFIXED_USER_HOME": str(scratch)}
+        self._cache = scratch / "Library/Caches"
+        self._cache.mkdir(parents=True)
         command = [str(workspace.python), "-P", "-m", "coreml_workspace.ab.worker"]
         with theirs, self._output.open("wb") as output:
             self._process = subprocess.Popen(
                 [*command, str(theirs.fileno()), str(os.getpid())],
                 cwd=workspace.work,
-                env=conditions.variables() | {"PYTHONPATH": search_path, "TMPDIR": str(scratch)},
+                env=conditions.variables() | folders | {"PYTHONPATH": search_path},
                 stdin=None if debug else subprocess.DEVNULL,
                 stdout=None if debug else output,
                 stderr=None if debug else output,
@@ -82,6 +89,13 @@ class Worker:
         if isinstance(event, Finished) and event.run.imports:
             self.imports = event.run.imports
         return event
+
+    def has_full_cache(self) -> bool:
+        size = 0
+        for folder, _, names in os.walk(self._cache):
+            with contextlib.suppress(OSError):  # Core ML may be removing files of its own.
+                size += sum(os.lstat(Path(folder, name)).st_size for name in names)
+        return size > MOST_CACHE_BYTES
 
     def cause_of_death(self) -> str:
         """Say why it ended, as far as its output tells."""

@@ -162,6 +162,11 @@ class CaseRun:
     def first(self) -> RunResult:
         return self.attempts[0]
 
+    @property
+    def fails_for_certain(self) -> bool:
+        """A result that must not be stored may have the machine as its cause."""
+        return self.cannot_flake and self.validity != Validity.THIS_RUN
+
 
 @dataclass(frozen=True)
 class CaseResult:

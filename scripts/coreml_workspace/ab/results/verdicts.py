@@ -38,8 +38,9 @@ def stops_earlier(main: RunResult, patched: RunResult) -> bool:
 def needs_confirming(main: CaseRun, patched: CaseRun) -> bool:
     """Tell whether chance could explain the verdict, so that the case should run again."""
     if fails_worse(main.first, patched.first):
-        return not main.cannot_flake
-    return differ(main.first, patched.first) and not (main.cannot_flake or patched.cannot_flake)
+        return not main.fails_for_certain
+    is_certain = main.fails_for_certain or patched.fails_for_certain
+    return differ(main.first, patched.first) and not is_certain
 
 
 def verdict(main_run: CaseRun, patched_run: CaseRun) -> Verdict:

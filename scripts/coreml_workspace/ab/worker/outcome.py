@@ -1,5 +1,6 @@
 """Make one result from the setup, call and teardown of a test."""
 
+import errno
 import re
 import traceback
 from collections.abc import Callable
@@ -8,8 +9,10 @@ from typing import Any
 
 import pytest
 
+from coreml_conformance.errors import ConformanceError
 from coreml_conformance.judgement import Kind, NotRight
 from coreml_reference import ModelRefused
+from coreml_reference.testing.core_ml import CoreMLError
 from coreml_reference.testing.observation import Observation
 from coreml_workspace.ab.results.cases import CaseRun, Evidence, Outcome, RunResult, Size, Validity
 from coreml_workspace.ab.worker import packages
@@ -55,7 +58,10 @@ def summarise(phases: list[Phase], observed: Observation, seconds: float, setup:
         kind = _kind(stop[1].excinfo.value, observed, setup) if stop[1].excinfo else None
         right_models = _right_models(observed, last_failed=kind in (Kind.WRONG, Kind.REFUSED))
         attempt = replace(attempt, judgement=kind or "", right_models=right_models)
-    is_transient = any(isinstance(cause, TRANSIENT_ERRORS) for cause in packages.causes(error))
+    _stop_if_disk_is_full(error)
+    is_transient = observed.has_unexplained_error or any(
+        isinstance(cause, TRANSIENT_ERRORS) for cause in packages.causes(error)
+    )
     return CaseRun(
         (attempt,),
         tuple(seen.get("models", ())),
@@ -68,6 +74,13 @@ def summarise(phases: list[Phase], observed: Observation, seconds: float, setup:
     )
 
 
+def _stop_if_disk_is_full(error: BaseException | None) -> None:
+    """Every later case would fail too, and none of those failures would be the tree's."""
+    for cause in packages.causes(error):
+        if isinstance(cause, OSError) and cause.errno == errno.ENOSPC:
+            raise ConformanceError(f"{cause.strerror}: free some disk space, and run again")
+
+
 def _first(phases: list[Phase], test: Callable[[pytest.TestReport], bool]) -> Phase | None:
     return next((phase for phase in phases if test(phase[0])), None)
 
@@ -76,7 +89,7 @@ def _kind(error: BaseException, observed: Observation, setup: Setup) -> Kind | N
     """Judge a test's last model by the error that ended the test, if that says anything."""
     if isinstance(error, NotRight):
         return error.judgement.kind
-    if isinstance(error, ModelRefused):
+    if isinstance(error, ModelRefused | CoreMLError):
         return Kind.REFUSED
     if not observed.predictions or _is_conversion_error(error, setup):
         return None
