@@ -34,6 +34,12 @@ def hunt(session: nox.Session) -> None:
 
 
 @nox.session
+def reduce(session: nox.Session) -> None:
+    """Name the first op at which your model departs from torch."""
+    nox_sessions.verb(ROOT, "reduce", session.posargs)
+
+
+@nox.session
 def status(session: nox.Session) -> None:
     """Show the patches, what to send next and what is unsaved."""
     nox_sessions.verb(ROOT, "status", session.posargs)

@@ -18,9 +18,10 @@ import torch
 from torch.jit._pickle import build_intlist, build_tensorlist, restore_type_tag
 from torch.utils._pytree import tree_map_only
 
-from coreml_conformance.cells import TARGETS
+from coreml_conformance.cells import TARGETS, Cell
 from coreml_conformance.errors import ConformanceError, one_line
-from coreml_conformance.judging import Tolerance, capture, flattening
+from coreml_conformance.judgement import Judgement
+from coreml_conformance.judging import Tolerance, capture, flattening, judge
 from coreml_conformance.judging.inputs import copied, inputs_of, runs_of
 from coreml_conformance.seeding import seeded
 from coreml_reference.tolerances import WHOLE_MODEL
@@ -38,6 +39,11 @@ class ModelFile:
     inputs: Any
     tolerances: dict[str, Tolerance]
     target: str | None
+
+    def judge(self, cell: Cell, **options: Any) -> Judgement:
+        """Judge it with its own target and tolerance, and the other options of `judge`."""
+        cell, tolerance = cell.at(self.target or cell.target), self.tolerances[cell.precision]
+        return judge(self.model, self.inputs, cell, tolerance=tolerance, **options)
 
 
 def load(path: str | Path) -> ModelFile:

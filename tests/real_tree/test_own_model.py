@@ -1,6 +1,6 @@
 """`test --model`."""
 
-from real_workspace import results, tool
+from real_workspace import ROOT, results, tool
 
 MODEL = """\
 import torch
@@ -34,3 +34,19 @@ def test_a_file_that_loops_as_it_loads_is_stopped_by_the_timeout(tmp_path):
     file = tmp_path / "loop.py"
     file.write_text("while True:\n    pass\n")
     assert "loop.py did not load in 5 s" in tool("test", "--model", file, "--timeout=5", status=2)
+
+
+def test_reduce_writes_a_model_that_fails_on_main_and_is_right_when_patched(tmp_path):
+    file = tmp_path / "my model.py"
+    file.write_text(MODEL + "model = torch.nn.Sequential(torch.nn.ReLU(), model)\n")
+    output = tool("reduce", file, "--main", "--cell=export-fp16", status=0)
+    assert "first op  pad (op 2 of 3)" in output
+    small = ROOT / ".work/reduce/model.py"
+    assert "relu" not in small.read_text()
+    assert "export-fp16: right" in tool("reduce", small, "--cell=export-fp16", status=0)
+
+
+def test_reduce_stops_a_file_that_loops(tmp_path):
+    file = tmp_path / "loop.py"
+    file.write_text("while True:\n    pass\n")
+    assert "did not finish in 5 s" in tool("reduce", file, "--timeout=5", status=2)

@@ -51,8 +51,11 @@ def value_difference(actual: Array, expected: Array, allowed: Array, source: str
     with np.errstate(invalid="ignore"):
         near = np.abs(actual.astype(np.float64) - expected) <= allowed
     off = ~(near | (actual == expected) | (np.isnan(actual) & np.isnan(expected)))
-    if not off.any():
-        return ""
+    return described(actual, expected, off, source) if off.any() else ""
+
+
+def described(actual: Array, expected: Array, off: Array, source: str) -> str:
+    """Count the values that `off` marks, and show the first."""
     first = np.unravel_index(off.argmax(), off.shape)
     return (
         f"{off.sum()} of {off.size} values differ: at {list(map(int, first))} "

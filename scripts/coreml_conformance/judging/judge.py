@@ -3,7 +3,8 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,8 @@ from coreml_reference import ReferenceFault, UnsupportedOp
 from coreml_reference.arrays import Array
 from coreml_reference.tolerances import SINGLE_OP, Tolerance, rounding_slack
 
+Watch = Callable[[Any], AbstractContextManager[object]]
+
 
 def judge(
     model: Model,
@@ -30,13 +33,15 @@ def judge(
     tolerance: Tolerance | None = None,
     keep: str | os.PathLike[str] | None = None,
     debug: bool = False,
+    watch: Watch = nullcontext,
 ) -> Judgement:
     """Convert a module or function in one cell, and compare it with eager torch.
 
     `inputs` is a tuple of tensors, or a list of such tuples whose differing axes are flexible.
     `keep` is a folder for the saved model and for each prediction's inputs, expected and actual
-    values. With `debug`, a fault raises where it shows, for a debugger to stop at. A
-    ReferenceFault says nothing about the converter, so it is raised and not judged.
+    values. With `debug`, a fault raises where it shows, for a debugger to stop at. The conversion
+    runs inside `watch(captured_program)`. A ReferenceFault says nothing about the converter, so it
+    is raised and not judged.
     """
     cell = Cell.parse(cell) if isinstance(cell, str) else cell
     if cell.target and cell.target not in ct.target.__members__:
@@ -45,7 +50,7 @@ def judge(
     if check.keep:
         kept.clear(check.keep)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
-        return _judge(check, check.keep or Path(scratch), debug)
+        return _judge(check, check.keep or Path(scratch), debug, watch)
 
 
 class Check:
@@ -104,7 +109,7 @@ class Check:
             kept.write(self.keep, part, run, arrays)
 
 
-def _judge(check: Check, folder: Path, debug: bool) -> Judgement:
+def _judge(check: Check, folder: Path, debug: bool, watch: Watch) -> Judgement:
     # Models, captures and converters have no common type for their errors.
     try:
         expected = check.run_eagerly()
@@ -114,7 +119,7 @@ def _judge(check: Check, folder: Path, debug: bool) -> Judgement:
         program = capture.capture(check.model, check.inputs, check.cell.capture)
     except Exception as error:
         return Judgement(Kind.UNCAPTURED, one_line(error))
-    judgement = _judge_program(check, program, expected, folder, debug)
+    judgement = _judge_program(check, program, expected, folder, debug, watch)
     # Only a fault needs the capture checked, and a missing op is missing either way.
     if not judgement.kind.is_fault or judgement.kind == Kind.MISSING:
         return judgement
@@ -126,10 +131,11 @@ def _judge(check: Check, folder: Path, debug: bool) -> Judgement:
 
 
 def _judge_program(
-    check: Check, program: Any, expected: list[list[Array]], folder: Path, debug: bool
+    check: Check, program: Any, expected: list[list[Array]], folder: Path, debug: bool, watch: Watch
 ) -> Judgement:
     try:
-        mlmodel = conversion.convert(program, check.inputs, check.cell, folder)
+        with watch(program):
+            mlmodel = conversion.convert(program, check.inputs, check.cell, folder)
     except Exception as error:
         # These are no faults of the converter. Under the plugin, converting also loads the model.
         if debug or isinstance(error, ReferenceFault | OSError | MemoryError):
