@@ -5,6 +5,7 @@ max@binary:1:scalar/int32/flexible/export-nn             a variant's sample, var
 nn.functional.pad@reflect:4+roll:0/bool/saved-fp16       one op feeding another
 zoo/export-fp32/bert                                     a model of the zoo
 model/trace-fp16-iOS17/models/mine.py                    a user's model
+common::fuse_prelu/TestPreluFusion.test_x:0/mul_0=output  a graph pass, on a test's edited program
 """
 
 import contextlib
@@ -86,7 +87,19 @@ class ModelCase:
         return f"model/{self.cell}/{self.path}"
 
 
-CaseId = SampleCase | NeighbourCase | ZooCase | ModelCase
+@dataclass(frozen=True)
+class PassCase:
+    """The pass `name` gets the program that one of upstream's tests builds, after these edits."""
+
+    name: str
+    template: str
+    edits: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name}/{self.template}/{'+'.join(self.edits) or PLAIN}"
+
+
+CaseId = SampleCase | NeighbourCase | ZooCase | ModelCase | PassCase
 
 _SAMPLE = r"([\w.@-]+:[0-9]{1,9}(?::[\w-]+)?)"
 _DTYPE = f"({'|'.join(DTYPES)})"
@@ -118,6 +131,8 @@ def parse(case_id: str) -> CaseId:
         return NeighbourCase(_sample(match[1]), _sample(match[2]), match[3], Cell.parse(match[4]))
     if match := re.fullmatch(r"zoo/([\w-]+)/([\w-]+)", case_id):
         return ZooCase(match[2], Cell.parse(match[1]))
+    if match := re.fullmatch(r"(\w+::\w+)/([\w.]+:[0-9]{1,9})/([\w.=+-]+)", case_id):
+        return PassCase(match[1], match[2], () if match[3] == PLAIN else tuple(match[3].split("+")))
     if match := re.fullmatch(r"model/([\w-]+)/(.+)", case_id):
         return ModelCase(match[2], Cell.parse(match[1]))
     raise ConformanceError(

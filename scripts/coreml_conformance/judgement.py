@@ -27,7 +27,7 @@ FAULTS = (Kind.WRONG, Kind.REFUSED, Kind.RAISES, Kind.MISSING)
 class Judgement:
     kind: Kind
     message: str = ""
-    # For WRONG: "shape", "values", or "dtype" if the values are right.
+    # For WRONG: "shape", "values", or "dtype" if the values are right. For a pass, also "name".
     aspect: str = ""
     # For RAISES and MISSING: "coremltools/.../ops.py:123 in pad".
     where: str = ""
@@ -47,6 +47,10 @@ class Judgement:
     def __str__(self) -> str:
         text = f"{self.kind}: {self.message}" if self.message else str(self.kind)
         return f"{text} ({self.where})" if self.where else text
+
+
+# The judgement of a graph pass that has left a program as it was.
+DECLINED = Judgement(Kind.RIGHT, "the pass declines it")
 
 
 class NotRight(AssertionError):

@@ -3,9 +3,10 @@
 import os
 
 from coreml_conformance import model_file
-from coreml_conformance.cases import CaseId, ModelCase, ZooCase, parse
+from coreml_conformance.cases import CaseId, ModelCase, PassCase, ZooCase, parse
 from coreml_conformance.judgement import Judgement, Kind
 from coreml_conformance.judging import judge
+from coreml_conformance.passes import listing as passes
 from coreml_conformance.samples import building
 from coreml_conformance.samples.plausibility import InvalidSample
 from coreml_conformance.zoo import building as zoo
@@ -20,6 +21,8 @@ def run(
     Raises ConformanceError for text that is no id, a bad model file, or a torch without samples.
     """
     case = parse(case) if isinstance(case, str) else case
+    if isinstance(case, PassCase):
+        return passes.run(case, debug=debug)
     if isinstance(case, ZooCase):
         tolerance = WHOLE_MODEL[case.cell.precision]
         return judge(*zoo.build(case.name), case.cell, tolerance=tolerance, keep=keep, debug=debug)

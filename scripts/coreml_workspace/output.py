@@ -19,7 +19,7 @@ def note(line: str) -> None:
 
 
 def count(number: int, noun: str) -> str:
-    plural = "es" if noun.endswith("ch") else "s"
+    plural = "es" if noun.endswith(("ch", "ss")) else "s"
     return f"{number} {noun}{'' if number == 1 else plural}"
 
 

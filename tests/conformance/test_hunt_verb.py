@@ -69,3 +69,13 @@ def test_merging_another_file_gets_one_line(folder, tmp_path, capsys, content):
 def test_an_unknown_op_gets_one_line(folder, capsys):
     assert "try argmax" in error_of(capsys, "--main", "argmaxx")
     assert not folder.exists()
+
+
+def test_a_hunt_in_passes_counts_the_programs_of_each(hunt, capsys):
+    report = hunt("--passes", "--main", "--depth", "1", "fuse_leaky_relu", "alert_return_type_cast")
+    tally = report["passes"]["common::fuse_leaky_relu"]
+    assert 0 < tally["declined"] < tally["changed"] + tally["declined"] <= tally["programs"]
+    assert not report["unjudged"]
+    printed = capsys.readouterr().out
+    assert "Not judged: nn_backend::alert_return_type_cast." in printed
+    assert " in 2 passes (main," in printed

@@ -1,11 +1,14 @@
 """Group faults by cause, as far as their judgements show it."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
-from coreml_conformance.cases import DTYPES, PLAIN, SampleCase
+from coreml_conformance.cases import DTYPES, PLAIN, PassCase, SampleCase
 from coreml_conformance.cells import CELLS
 from coreml_conformance.judgement import FAULTS, Judgement, Kind
+
+Hunted = SampleCase | PassCase
 
 
 class Cause(NamedTuple):
@@ -17,7 +20,7 @@ class Cause(NamedTuple):
     data: frozenset[str]
 
     @classmethod
-    def of(cls, case: SampleCase, judgement: Judgement) -> Self:
+    def of(cls, case: Hunted, judgement: Judgement) -> Self:
         symptom = judgement.where if judgement.kind == Kind.RAISES else judgement.rule
         data = needs(case) & {*DTYPES, "zeros", "infinities"} if judgement.aspect else frozenset()
         return cls(judgement.kind, frozenset(judgement.suspects), judgement.aspect or symptom, data)
@@ -31,33 +34,47 @@ class Cause(NamedTuple):
         )
 
 
-def needs(case: SampleCase) -> frozenset[str]:
-    """Return how a case differs from the simplest: floats of a fixed shape, in trace-fp32."""
+def needs(case: Hunted) -> frozenset[str]:
+    """Return how a case differs from the simplest: floats of a fixed shape, in trace-fp32.
+
+    For a pass, it is what was edited, such as "concat.interleave", "output" or "dtype=fp16".
+    """
+    if isinstance(case, PassCase):
+        return frozenset(map(_edited_part, case.edits))
     traits = {case.dtype, case.sample.variation, case.cell.capture, case.cell.backend}
     simplest = {DTYPES[0], PLAIN, "defaults", CELLS[0].capture, CELLS[0].backend}
     optional = filter(None, [case.cell.target, "flexible" if case.flexible else None])
     return frozenset(traits - simplest).union(optional)
 
 
-def grouped(faults: Mapping[SampleCase, Judgement]) -> list[list[SampleCase]]:
+def _edited_part(label: str) -> str:
+    subject, _, how = re.sub(r"_[0-9]+", "", label).partition("=")
+    if subject in ("dtype", "target"):
+        return label
+    return subject if "." in subject or not how[0].isalpha() else how
+
+
+def grouped(faults: Mapping[Hunted, Judgement]) -> list[list[Hunted]]:
     """Group cases by cause. The worst group comes first, and in each the clearest case."""
     causes = {case: Cause.of(case, judgement) for case, judgement in faults.items()}
     ranks = {case: _rank(case, judgement) for case, judgement in faults.items()}
 
-    def generality(case: SampleCase) -> tuple[object, ...]:
+    def generality(case: Hunted) -> tuple[object, ...]:
         return len(causes[case].suspects), len(causes[case].data), ranks[case]
 
-    groups: dict[Cause, list[SampleCase]] = {}
+    groups: dict[Cause, list[Hunted]] = {}
     for case in sorted(faults, key=generality):
         cause = next((known for known in groups if known.explains(causes[case])), causes[case])
         groups.setdefault(cause, []).append(case)
     for group in groups.values():
-        group.sort(key=lambda case: not case.sample.is_public)
+        group.sort(key=lambda case: isinstance(case, SampleCase) and not case.sample.is_public)
     return sorted(groups.values(), key=lambda group: ranks[group[0]])
 
 
-def _rank(case: SampleCase, judgement: Judgement) -> tuple[object, ...]:
+def _rank(case: Hunted, judgement: Judgement) -> tuple[object, ...]:
     """Put silently wrong results first, and then what more models would meet."""
+    if isinstance(case, PassCase):
+        return FAULTS.index(judgement.kind), case.name, len(case.edits), str(case)
     is_own_translation = case.sample.name.rpartition(".")[2] in judgement.suspects
     return (
         FAULTS.index(judgement.kind),

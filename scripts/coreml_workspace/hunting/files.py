@@ -30,7 +30,7 @@ def publish(workspace: Workspace, report: Report) -> None:
     taken: Counter[str] = Counter()
     with new_folder(folder(workspace)) as draft:
         for finding in report["findings"]:
-            stem = re.sub(r"\W", "_", finding["op"].rpartition(".")[2])
+            stem = re.sub(r"\W", "_", re.split(r"[.:]", finding["op"])[-1])
             taken[stem.lower()] += 1
             finding["name"] = f"{stem}-{taken[stem.lower()]}"
             (draft / f"{finding['name']}.py").write_text(finding["script"], encoding="utf-8")
@@ -48,6 +48,8 @@ def publish(workspace: Workspace, report: Report) -> None:
         say(f"... and {len(found) - FINDINGS_SHOWN} more")
     if unjudged := [f"{case} ({cause})" for case, cause in report["unjudged"].items()]:
         say(f"{count(len(unjudged), 'case')} got no judgement: {some(unjudged, 1)}")
+    if passes := report.get("passes"):
+        say(_shares(passes))
     say(_headline(report))
     home = os.path.relpath(folder(workspace))
     if found:
@@ -55,13 +57,27 @@ def publish(workspace: Workspace, report: Report) -> None:
     say(f"Report: {home}/{PAGE}")
 
 
+def _shares(passes: dict[str, dict[str, int]]) -> str:
+    programs, changed, declined = (
+        sum(each[key] for each in passes.values()) for key in ("programs", "changed", "declined")
+    )
+    idle = [name for name, each in passes.items() if not each["changed"]]
+    return (
+        f"Of {count(programs, 'program')}, the passes changed {changed} and declined {declined}; "
+        "the rest do not run." + (f" Not judged: {some(idle)}." if idle else "")
+    )
+
+
 def _headline(report: Report) -> str:
     kinds = Counter(finding["kind"] for finding in report["findings"])
     words = {Kind.WRONG: "silently wrong", Kind.RAISES: "raising"}
     parts = ", ".join(f"{kinds[kind]} {words.get(kind, kind)}" for kind in FAULTS)
     shard = f", shard {report['shard'][0]}/{report['shard'][1]}" if report["shard"] else ""
+    where = count(len(report["ops"]), "op")
+    if "passes" in report:
+        where = count(len(report["passes"]), "pass")
     return (
-        f"{count(len(report['findings']), 'finding')} in {count(len(report['ops']), 'op')} "
+        f"{count(len(report['findings']), 'finding')} in {where} "
         f"({report['tree']}, {count(report['cases'], 'case')}{shard}): {parts}"
     )
 
@@ -103,8 +119,9 @@ def merge(files: list[Path]) -> Report:
     if any(shard["scope"] != shards[0]["scope"] for shard in shards):
         raise WorkspaceError("the shards differ in their tree or options: run them again, alike")
     found = [finding for shard in shards for finding in shard["findings"]]
+    passes = dict(sorted(item for shard in shards for item in shard.get("passes", {}).items()))
     return dict(
-        shards[0],
+        shards[0] | ({"passes": passes} if passes else {}),
         findings=sorted(found, key=lambda finding: FAULTS.index(finding["kind"])),
         ops=dict(sorted(item for shard in shards for item in shard["ops"].items())),
         unjudged={case: why for shard in shards for case, why in shard["unjudged"].items()},

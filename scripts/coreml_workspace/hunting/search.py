@@ -1,23 +1,34 @@
-"""Judge each op's samples, and shrink one case for each cause of a fault."""
+"""Judge each op's samples or each pass's programs, and shrink one case for each cause."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from coreml_conformance import Judgement, Kind, SampleCase
+from coreml_conformance import Judgement, Kind, PassCase, SampleCase
 from coreml_conformance.hunting import findings
+from coreml_conformance.hunting.causes import Hunted
 from coreml_conformance.judgement import FAULTS
 from coreml_workspace.ab.execution.runner import Runner, gather
 from coreml_workspace.ab.execution.tree import Tree
 from coreml_workspace.ab.results import ids
 from coreml_workspace.ab.results.cases import CaseRun
 from coreml_workspace.ab.results.ids import NodeId
-from coreml_workspace.ab.worker.messages import ListHunt, Listing, ListOps, Query
+from coreml_workspace.ab.worker.messages import (
+    ListHunt,
+    Listing,
+    ListOps,
+    ListPasses,
+    ListRewrites,
+    Query,
+)
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.output import count, note
 
 # What an op's cell shows, if its cases differ: the first of these that any has.
 _WORST_FIRST = [*FAULTS, "limit", Kind.NO_NUMBERS, Kind.RIGHT, Kind.UNCAPTURED]
+# The programs that a pass is applied to at depth 1. Each further level has three times as many.
+PROGRAMS_A_PASS, PROGRAMS_A_TEMPLATE = 100, 12
 
 
 @dataclass(frozen=True)
@@ -33,16 +44,27 @@ class Search:
 
     def __init__(self, runner: Runner, tree: Tree, scope: Scope) -> None:
         self.runner, self.tree, self.scope = runner, tree, scope
-        self.judgements: dict[SampleCase, Judgement] = {}
+        self.judgements: dict[Hunted, Judgement] = {}
         # The cases that crashed, hung or met a fault of the reference runtime, with the cause.
         self.unjudged: dict[str, str] = {}
 
-    async def run(self) -> dict[str, Any]:
+    async def of_ops(self) -> dict[str, Any]:
         """Return the contents of findings.json."""
         catalogue = await self._list(ListOps(tuple(self.scope.names), with_cases=False))
         ops = [op for op in catalogue.aten_names if NodeId(op).in_shard(self.scope.shard)]
         note(f"Hunting in {count(len(ops), 'op')}. It resumes if you stop it.")
         await gather(*map(self._hunt, ops))
+        return await self._report() | {"ops": _overview(ops, self.judgements)}
+
+    async def of_passes(self) -> dict[str, Any]:
+        """Return the contents of findings.json, with what each pass did under "passes"."""
+        starts = (await self._list(ListPasses(tuple(self.scope.names)))).starts
+        passes = [name for name in starts if NodeId(name).in_shard(self.scope.shard)]
+        note(f"Hunting in {count(len(passes), 'pass')}. It resumes if you stop it.")
+        tallies = await gather(*(self._hunt_pass(starts[name]) for name in passes))
+        return await self._report() | {"ops": {}, "passes": dict(zip(passes, tallies, strict=True))}
+
+    async def _report(self) -> dict[str, Any]:
         # The order must not depend on which worker finished first.
         judgements = {case: self.judgements[case] for case in sorted(self.judgements, key=str)}
         shrinks = {NodeId(f"{ids.SHRINK}[{case}]"): case for case in findings.to_shrink(judgements)}
@@ -51,20 +73,32 @@ class Search:
         examples = {shrinks[key]: record.example for key, record in records.items()}
         return findings.report(judgements, examples) | {
             "cases": len(judgements),
-            "ops": _overview(ops, judgements),
             "unjudged": dict(sorted(self.unjudged.items())),
         }
 
     async def _hunt(self, op: str) -> None:
-        first = await self._judge(ListHunt(op))
-        translated = any(judgement.kind != Kind.MISSING for judgement in first)
-        await self._judge(ListHunt(op, self.scope.depth, self.scope.seed, translated))
+        async def judged(query: ListHunt) -> list[Judgement]:
+            return await self._judge([case.id for case in (await self._list(query)).cases])
 
-    async def _judge(self, query: ListHunt) -> list[Judgement]:
-        case_ids = [case.id for case in (await self._list(query)).cases]
+        translated = any(each.kind != Kind.MISSING for each in await judged(ListHunt(op)))
+        await judged(ListHunt(op, self.scope.depth, self.scope.seed, translated))
+
+    async def _hunt_pass(self, starts: tuple[PassCase, ...]) -> dict[str, int]:
+        """Judge the programs that a pass changes. One that it declines cannot show a fault."""
+        most = (PROGRAMS_A_PASS + PROGRAMS_A_TEMPLATE * len(starts)) * 3 ** (self.scope.depth - 1)
+        rewrites = (await self._list(ListRewrites(starts, most, self.scope.seed))).rewrites
+        changed = [ids.of_generated(case) for case, result in rewrites.items() if result]
+        kinds = Counter(judgement.kind for judgement in await self._judge(changed))
+        return {
+            "programs": len(rewrites),
+            "changed": kinds.total() - kinds[Kind.INVALID] - kinds[Kind.NO_NUMBERS],
+            "declined": len(rewrites) - len(changed),
+        }
+
+    async def _judge(self, case_ids: list[NodeId]) -> list[Judgement]:
         records = await self.runner.run(self.tree, case_ids, "cases")
         self._note_unjudged(records)
-        found = {_sample_case(i): r.judgement for i, r in records.items() if r.judgement}
+        found = {_hunted(i): r.judgement for i, r in records.items() if r.judgement}
         self.judgements |= found
         return list(found.values())
 
@@ -80,16 +114,17 @@ class Search:
                 self.unjudged[case_id.parameters] = record.first.message
 
 
-def _sample_case(case_id: NodeId) -> SampleCase:
+def _hunted(case_id: NodeId) -> Hunted:
     case = case_id.generated
-    assert isinstance(case, SampleCase)
+    assert isinstance(case, Hunted)
     return case
 
 
-def _overview(ops: list[str], judgements: dict[SampleCase, Judgement]) -> dict[str, dict[str, str]]:
+def _overview(ops: list[str], judgements: dict[Hunted, Judgement]) -> dict[str, dict[str, str]]:
     """Find each op's worst judgement with each capture and backend, at any target."""
     seen: dict[str, dict[str, set[str]]] = {op: {} for op in ops}
     for case, judgement in judgements.items():
+        assert isinstance(case, SampleCase)
         kinds = seen[case.sample.op].setdefault(str(case.cell.at(None)), set())
         kinds.add("limit" if judgement.is_limit else judgement.kind)
     return {

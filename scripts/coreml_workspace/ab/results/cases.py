@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum, auto
 from typing import NamedTuple, Self
 
-from coreml_conformance import CaseId, Cell, Judgement, Kind
+from coreml_conformance import CaseId, Cell, Judgement, Kind, PassCase
 from coreml_conformance.cells import BACKENDS, CAPTURES
 from coreml_conformance.hunting.findings import Example
 from coreml_workspace.ab.code.footprints import Footprint
@@ -70,6 +70,8 @@ class ListedCase:
 
     @classmethod
     def of_generated(cls, case: CaseId) -> Self:
+        if isinstance(case, PassCase):
+            return cls(ids.of_generated(case))
         cell = case.cell
         return cls(ids.of_generated(case), cell.convert_to, cell.precision, cell.frontend)
 

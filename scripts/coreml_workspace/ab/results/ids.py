@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import ClassVar
 
 import coreml_conformance
-from coreml_conformance import ModelCase, NeighbourCase, SampleCase, ZooCase
+from coreml_conformance import ModelCase, NeighbourCase, PassCase, SampleCase, ZooCase
 
 _BACKEND = re.compile(r"mlprogram|neuralnetwork|fp16|fp32|-iOS\d+|(?<=-)nn\b")
 
@@ -73,6 +73,8 @@ class NodeId(str):
     @cached_property
     def family(self) -> str:
         """Cases that differ only in backend or target have one family, and can share an export."""
+        if self.function == PASSES:  # These share the program that they edit.
+            return self.rpartition("/")[0]
         return _BACKEND.sub("", self)
 
     @property
@@ -93,10 +95,12 @@ SAMPLES = NodeId("conformance::samples")
 NEIGHBOURS = NodeId("conformance::neighbours")
 ZOO = NodeId("conformance::zoo")
 MODEL = NodeId("conformance::model")
+PASSES = NodeId("conformance::passes")
 # This is no test: it turns a failing sample into a small example.
 SHRINK = NodeId("conformance::shrink")
 
 
 def of_generated(case: coreml_conformance.CaseId) -> NodeId:
     groups = {SampleCase: SAMPLES, NeighbourCase: NEIGHBOURS, ZooCase: ZOO, ModelCase: MODEL}
+    groups[PassCase] = PASSES
     return NodeId(f"{groups[type(case)]}[{case}]")

@@ -10,7 +10,7 @@ from coreml_workspace.ab.results import ids
 from coreml_workspace.ab.results.cases import ListedCase
 from coreml_workspace.ab.results.document import SelectionFacts
 from coreml_workspace.ab.results.ids import NodeId
-from coreml_workspace.ab.selection import budget, changed_code, changed_tests, reach
+from coreml_workspace.ab.selection import budget, changed_code, changed_tests, passes, reach
 from coreml_workspace.ab.selection.changed_code import ChangedSymbol
 from coreml_workspace.ab.selection.chosen import Selection
 from coreml_workspace.ab.selection.generated import GeneratedCases
@@ -73,6 +73,7 @@ class Selector:
         slices = self.slices if self.sweeps and not is_series else []
         await reach.add_reached(selection, survey, symbols, slices, excluded, self.criteria.budget)
         await self.generated.add(symbols)
+        await passes.add_cases(self.runner, subject, selection, self.criteria.budget)
         return selection
 
     def facts(self) -> SelectionFacts:
@@ -107,9 +108,11 @@ class Selector:
         cases = coreml_conformance.model_cases(self.criteria.model) if self.criteria.model else []
         self.selection.add("your model, in every cell", map(ListedCase.of_generated, cases))
         typed = [target for target in self.named if target.is_generated]
-        parsed = (ListedCase.of_generated(target.generated) for target in typed)
+        parsed = (ListedCase.of_generated(t.generated) for t in typed if t != ids.PASSES)
         self.selection.add("the generated cases that you named", parsed)
         self.selection.targets += typed
+        if ids.PASSES in typed:
+            await passes.add_cases(self.runner, self.subject, self.selection, self.criteria.budget)
         await self._add_whole("the tests that you named", [t for t in self.named if t not in typed])
 
     async def _add_own(self) -> None:

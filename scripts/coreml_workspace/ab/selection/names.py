@@ -21,7 +21,7 @@ Slices = dict[str, tuple[str, ...]]
 class Names:
     def __init__(self, workspace: Workspace, sources: Sources, tree: str, slices: Slices) -> None:
         self.workspace, self.sources, self.tree = workspace, sources, tree
-        self.slices = {SWEEPS_SLICE: (ids.SWEEPS,), **slices}
+        self.slices = {SWEEPS_SLICE: (ids.SWEEPS,), "passes": (ids.PASSES,), **slices}
 
     def resolve(self, words: Sequence[str]) -> list[NodeId]:
         return sorted({NodeId(target) for word in words for target in self._targets(word)})

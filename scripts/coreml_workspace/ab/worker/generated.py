@@ -9,12 +9,19 @@ from typing import Any
 import pytest
 
 import coreml_conformance
-from coreml_conformance import ConformanceError, Judgement, Kind
+from coreml_conformance import ConformanceError, Judgement, Kind, PassCase
 from coreml_conformance.hunting.findings import Example
 from coreml_workspace.ab.results import ids
-from coreml_workspace.ab.results.cases import CaseRun, ListedCase
+from coreml_workspace.ab.results.cases import CaseRun, Evidence, ListedCase
 from coreml_workspace.ab.results.ids import NodeId
-from coreml_workspace.ab.worker.messages import ListGenerated, ListHunt, Listing, ListOps
+from coreml_workspace.ab.worker.messages import (
+    ListGenerated,
+    ListHunt,
+    Listing,
+    ListOps,
+    ListPasses,
+    ListRewrites,
+)
 
 
 class GeneratedCase(pytest.Item):
@@ -24,12 +31,13 @@ class GeneratedCase(pytest.Item):
 
     def runtest(self) -> None:
         from coreml_conformance.hunting.shrinking import shrink
+        from coreml_conformance.passes.shrinking import shrink as shrink_program
         from coreml_conformance.running import run
 
         case_id = NodeId(self.name)
-        case = case_id.parameters
+        case = case_id.generated
         if case_id.function == ids.SHRINK:
-            self.example = shrink(case)
+            self.example = shrink_program(case) if isinstance(case, PassCase) else shrink(str(case))
             return
         self.judgement = run(case, keep=self.keep, debug=self.config.getoption("usepdb"))
         if self.judgement.kind.is_fault:
@@ -44,6 +52,12 @@ class GeneratedCase(pytest.Item):
         if not (judgement := self.judgement):
             return replace(case_run, example=self.example, models=(), sizes=())
         attempt = replace(case_run.first, judgement=judgement.kind, right_models=0)
+        if NodeId(self.name).function == ids.PASSES:
+            # These go straight to the reference runtime, so the plugin has seen nothing of them.
+            if judgement.kind in (Kind.RIGHT, Kind.WRONG):
+                attempt = replace(attempt, evidence=Evidence.REFERENCE)
+            elif judgement.kind == Kind.NO_NUMBERS:
+                attempt = replace(attempt, unsupported=(judgement.message,))
         if is_fault := judgement.kind.is_fault:
             attempt = replace(attempt, message=" ".join(str(judgement).split()), detail="")
         # The data is seeded, and no test code takes part.
@@ -62,6 +76,27 @@ def listing(query: ListOps | ListHunt | ListGenerated) -> Listing:
         return Listing(_listed(cases), True, aten_names={op: names[op] for op in ops})
     except ConformanceError as error:
         return Listing(errors=[str(error)])
+
+
+def import_pass_tests() -> None:
+    from coreml_conformance.passes import templates
+
+    templates.tests()
+    # A footprint must show the test that built the program, so none is kept between requests.
+    templates.load.cache_clear()
+
+
+def pass_listing(query: ListPasses | ListRewrites) -> Listing:
+    from coreml_conformance.passes import listing, registry
+
+    if isinstance(query, ListRewrites):
+        rewrites = listing.rewrites(query.starts, query.seed)
+        return Listing(rewrites=dict(itertools.islice(rewrites, query.first)))
+    try:
+        passes = registry.using(query.changed) if query.changed else registry.select(query.names)
+    except ConformanceError as error:
+        return Listing(errors=[str(error)])
+    return Listing(starts=listing.unedited_cases(passes))
 
 
 def _cases(query: ListHunt | ListGenerated) -> Iterable[coreml_conformance.CaseId]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from coreml_conformance import PassCase
 from coreml_workspace.ab.code.footprints import Footprint
 from coreml_workspace.ab.results.cases import CaseRun, ListedCase, Validity
 from coreml_workspace.ab.results.ids import NodeId
@@ -64,6 +65,24 @@ class ListGenerated:
 
 
 @dataclass(frozen=True)
+class ListPasses:
+    """The unedited cases of these graph passes, or else of all in the default pipelines."""
+
+    names: tuple[str, ...] = ()
+    # In place of names: changed code, each as its file and its top-level name.
+    changed: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class ListRewrites:
+    """One pass's unedited cases and their edits, with what it makes of each of the `first`."""
+
+    starts: tuple[PassCase, ...]
+    first: int
+    seed: int = 0
+
+
+@dataclass(frozen=True)
 class RunCases:
     """They run in a row, and may share what they compute."""
 
@@ -80,7 +99,7 @@ class FindDeparture:
     patched: Path
 
 
-Query = ListTests | ListOps | ListHunt | ListGenerated
+Query = ListTests | ListOps | ListHunt | ListGenerated | ListPasses | ListRewrites
 Request = Query | RunCases | FindDeparture
 
 
@@ -96,6 +115,10 @@ class Listing:
     needs: dict[NodeId, str] = field(default_factory=dict)
     # For ListOps: the names that each op's translation may be registered under.
     aten_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # For ListPasses: each pass's unedited cases.
+    starts: dict[str, tuple[PassCase, ...]] = field(default_factory=dict)
+    # For ListRewrites: a digest of the program after the pass, or "" if the pass declines it.
+    rewrites: dict[PassCase, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from coreml_conformance import CaseId, ConformanceError, ModelCase
+from coreml_conformance import CaseId, ConformanceError, ModelCase, PassCase
 from coreml_reference.testing.hooks import NumericTests
 from coreml_workspace.ab.code import footprints
 from coreml_workspace.ab.code.footprints import Footprint
@@ -30,6 +30,8 @@ from coreml_workspace.ab.worker.messages import (
     Finished,
     Listed,
     Listing,
+    ListPasses,
+    ListRewrites,
     ListTests,
     LoadingModel,
     Query,
@@ -112,12 +114,19 @@ class Server:
             self.snapshot.restore()
 
     def _list(self, query: Query) -> None:
+        executed: Footprint = {}
         if isinstance(query, ListTests):
             listing = self.collection.listing(query)
+        elif isinstance(query, ListPasses | ListRewrites):
+            generated.import_pass_tests()
+            self._note_imports(self.recorder.take())
+            # It applies passes. As imports, their lines would count for every later case.
+            listing, executed = generated.pass_listing(query), self.recorder.take()
         else:
             listing = generated.listing(query)
         self._note_imports(self.recorder.take())
-        self.connection.send(Listed(listing, self.imports, self._validity()))
+        footprint = footprints.union(self.imports, executed)
+        self.connection.send(Listed(listing, footprint, self._validity()))
 
     def _run(self, request: RunCases) -> None:
         items = self._find(request.ids)
@@ -163,6 +172,8 @@ class Server:
         for case_id in case_ids:
             if case_id.is_generated:
                 found[case_id] = GeneratedCase.from_parent(self.session, name=str(case_id))
+        if case_ids[0].is_generated and isinstance(case_ids[0].generated, PassCase):
+            generated.import_pass_tests()
         if case_ids[0].function == ids.MODEL:  # A family has only one model file.
             self._check_model_file(case_ids[0].generated)
         return {case_id: found[case_id] for case_id in case_ids if case_id in found}

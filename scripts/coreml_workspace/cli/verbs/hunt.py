@@ -8,6 +8,8 @@ examples:
   coreml-workspace hunt                     every op, on the patched tree
   coreml-workspace hunt argmax interpolate --depth 2
   coreml-workspace hunt --main              on the pin, without the series
+  coreml-workspace hunt --passes            every graph pass, on edits of its tests' programs
+  coreml-workspace hunt --passes fuse_pad_conv
   coreml-workspace hunt --shard 1/4         a quarter of the ops; --merge joins the findings
 """
 
@@ -29,6 +31,7 @@ from coreml_workspace.workspace import Workspace
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("ops", nargs="*", metavar="OP", help="as torch names it, such as argmax (default: all)")
+    add("--passes", action="store_true", help="hunt in graph passes: the names are then theirs")
     add("--main", action="store_true", help="hunt on the pin, not on the patched tree")
     add(
         "--depth",
@@ -52,10 +55,12 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
     scope = Scope(args.ops, args.depth or (2 if args.ops else 1), args.seed, args.shard)
 
     async def hunt(runner: Runner) -> dict[str, Any]:
-        report = await Search(runner, tree, scope).run()
+        search = Search(runner, tree, scope)
+        report = await (search.of_passes() if args.passes else search.of_ops())
         if comparison.files_changed(runner, subject):
             raise WorkspaceError(comparison.FILES_CHANGED)
         alike = {"tree": tree.id, "ops": scope.names, "depth": scope.depth, "seed": scope.seed}
+        alike |= {"passes": True} if args.passes else {}
         torch = {"torch": runner.conditions.environment.packages.get("torch")}
         label = "main" if args.main else "patched"
         return report | {"tree": label, "shard": scope.shard, "scope": alike | torch}
