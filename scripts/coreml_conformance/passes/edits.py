@@ -277,7 +277,7 @@ def resized(graph: Graph, sizes: dict[int, int]) -> Graph:
 
 
 def _with_equal_sizes(graph: Graph) -> Graph:
-    shapes = (each.shape for each in (*graph.inputs, *graph.types.values()))
+    shapes = [each.shape for each in graph.inputs] + [each.shape for each in graph.types.values()]
     return resized(graph, {size: 4 for shape in shapes for size in shape})
 
 

@@ -50,6 +50,8 @@ def publish(workspace: Workspace, report: Report) -> None:
         say(f"{count(len(unjudged), 'case')} got no judgement: {some(unjudged, 1)}")
     if passes := report.get("passes"):
         say(_shares(passes))
+    if differing := [f"{case} ({lines[0]})" for case, lines in report["disagreements"].items()]:
+        say(f"The runtimes disagree in {count(len(differing), 'case')}: {some(differing, 1)}")
     say(_headline(report))
     home = os.path.relpath(folder(workspace))
     if found:
@@ -100,6 +102,7 @@ class _Shard(msgspec.Struct):
     shard: tuple[int, int]
     tree: str
     scope: dict[str, Any]
+    disagreements: dict[str, list[str]] = {}
 
 
 def merge(files: list[Path]) -> Report:
@@ -125,6 +128,9 @@ def merge(files: list[Path]) -> Report:
         findings=sorted(found, key=lambda finding: FAULTS.index(finding["kind"])),
         ops=dict(sorted(item for shard in shards for item in shard["ops"].items())),
         unjudged={case: why for shard in shards for case, why in shard["unjudged"].items()},
+        disagreements=dict(
+            sorted(item for shard in shards for item in shard.get("disagreements", {}).items())
+        ),
         cases=sum(shard["cases"] for shard in shards),
         shard=None,
     )

@@ -47,6 +47,8 @@ class Search:
         self.judgements: dict[Hunted, Judgement] = {}
         # The cases that crashed, hung or met a fault of the reference runtime, with the cause.
         self.unjudged: dict[str, str] = {}
+        # Where Core ML and the reference runtime differ, under `--runtime both`.
+        self.disagreements: dict[str, list[str]] = {}
 
     async def of_ops(self) -> dict[str, Any]:
         """Return the contents of findings.json."""
@@ -74,6 +76,7 @@ class Search:
         return findings.report(judgements, examples) | {
             "cases": len(judgements),
             "unjudged": dict(sorted(self.unjudged.items())),
+            "disagreements": dict(sorted(self.disagreements.items())),
         }
 
     async def _hunt(self, op: str) -> None:
@@ -98,6 +101,9 @@ class Search:
     async def _judge(self, case_ids: list[NodeId]) -> list[Judgement]:
         records = await self.runner.run(self.tree, case_ids, "cases")
         self._note_unjudged(records)
+        for case_id, record in records.items():
+            if record.first.disagreements:
+                self.disagreements[case_id.parameters] = list(record.first.disagreements)
         found = {_hunted(i): r.judgement for i, r in records.items() if r.judgement}
         self.judgements |= found
         return list(found.values())
