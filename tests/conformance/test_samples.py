@@ -243,3 +243,9 @@ def test_neighbours_see_what_an_ops_own_samples_cannot(translate):
     assert run(case).kind == Kind.RIGHT
     translate("neg", lambda x: mb.mul(x=x, y=-1))
     assert run(case).kind == Kind.RAISES
+
+
+def test_a_call_whose_sizes_torch_does_not_check_is_not_resized():
+    assert building.build(parse("_segment_reduce@lengths:2/float/fixed/trace-fp32"))
+    with pytest.raises(InvalidSample, match="may crash"):
+        building.build(parse("_segment_reduce@lengths:2/float/flexible/trace-fp32"))

@@ -74,6 +74,8 @@ def with_flexible_axes(snippet: Snippet) -> Snippet:
     rank, grown = len(shape), snippet.inputs
     if plausibility.needs_sorted_data(snippet.calls[0]):
         raise InvalidSample("data of another size would not be sorted")
+    if snippet.calls[0].kwargs.get("unsafe"):
+        raise InvalidSample("torch would not check another size, and may crash on it")
     for axis in sorted({0, rank - 1, *([rank - 2] if rank >= 4 else [])}):
         # torch.export takes a size of 1 for fixed.
         for candidate in _grown_inputs(grown, axis) if shape[axis] > 1 else ():
