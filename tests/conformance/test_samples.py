@@ -246,6 +246,6 @@ def test_neighbours_see_what_an_ops_own_samples_cannot(translate):
 
 
 def test_a_call_whose_sizes_torch_does_not_check_is_not_resized():
-    assert building.build(parse("_segment_reduce@lengths:2/float/fixed/trace-fp32"))
+    assert building.build(parse("_segment_reduce@lengths:14/float/fixed/trace-fp32"))
     with pytest.raises(InvalidSample, match="may crash"):
-        building.build(parse("_segment_reduce@lengths:2/float/flexible/trace-fp32"))
+        building.build(parse("_segment_reduce@lengths:14/float/flexible/trace-fp32"))
