@@ -1,6 +1,7 @@
 """Judge a case by its id."""
 
 import os
+from pathlib import Path
 
 from coreml_conformance import model_file
 from coreml_conformance.cases import CaseId, ModelCase, PassCase, ZooCase, parse
@@ -22,7 +23,7 @@ def run(
     """
     case = parse(case) if isinstance(case, str) else case
     if isinstance(case, PassCase):
-        return passes.run(case, debug=debug)
+        return passes.run(case, Path(keep) if keep else None, debug)
     if isinstance(case, ZooCase):
         tolerance = WHOLE_MODEL[case.cell.precision]
         return judge(*zoo.build(case.name), case.cell, tolerance=tolerance, keep=keep, debug=debug)

@@ -47,6 +47,36 @@ def draw(sources: dict[str, str], number: int, seed: int, *, at_import: bool) ->
     return [generator.choice(by_owner[owner]) for owner in owners]
 
 
+def guards(sources: dict[str, str], seed: int) -> Iterator[Fault]:
+    """Drop or weaken guards: each an `if` that only gives up. No two are in one class."""
+    by_owner: dict[tuple[str, str], list[Fault]] = {}
+    for path, source in sources.items():
+        lines = source.split("\n")
+        for name, function in outline.parse(source.encode()).functions.items():
+            for guard in (n for n in ast.walk(function.node) if isinstance(n, ast.If)):
+                for line, after in _weakened(guard, lines):
+                    fault = Fault(path, line, name, False, lines[line - 1], after, guard.lineno)
+                    by_owner.setdefault((path, name.partition(".")[0]), []).append(fault)
+    generator = random.Random(f"{seed} guards")
+    for owner in generator.sample(sorted(by_owner), len(by_owner)):
+        yield generator.choice(by_owner[owner])
+
+
+def _weakened(guard: ast.If, lines: list[str]) -> Iterator[tuple[int, str]]:
+    """Make its whole test false, or one alternative of it."""
+    if ast.unparse(guard.body[-1]) not in ("return", "return False", "return None", "continue"):
+        return
+    if guard.body[1:] or guard.orelse:
+        return
+    test = guard.test
+    for node in test.values if isinstance(test, ast.BoolOp) and type(test.op) is ast.Or else [test]:
+        text = lines[node.lineno - 1]
+        if node.lineno == node.end_lineno:
+            yield node.lineno, text[: node.col_offset] + "False" + text[node.end_col_offset :]
+        elif not isinstance(node, ast.BoolOp) or isinstance(node.op, ast.And):
+            yield node.lineno, text[: node.col_offset] + "False and " + text[node.col_offset :]
+
+
 def _all_faults(path: str, source: str) -> Iterator[Fault]:
     parsed, lines = outline.parse(source.encode()), source.split("\n")
 

@@ -16,7 +16,7 @@ from coreml_workspace.ab.results.ids import NodeId
 from coreml_workspace.ab.selection.names import TORCH_OPS
 from coreml_workspace.ab.selection.survey import MIL, OP_TESTS, PASS_TESTS
 from coreml_workspace.git.run import paths
-from measurements import faults
+from measurements import faults, guards
 from measurements.faults import Fault
 from measurements.workbench import OPS, PROJECT, Workbench
 
@@ -138,7 +138,12 @@ def summarise(findings: list[Finding]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="nox -s mutate --", description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    seed = parser.parse_args().seed
+    parser.add_argument("--guards", action="store_true", help="weaken guards of passes instead")
+    options = parser.parse_args()
+    seed = options.seed
+    if options.guards:
+        guards.measure(seed)
+        return 0
     log = PROJECT.work / f"mutation-{seed}.jsonl"
     log.touch()
     findings = [Finding(**json.loads(line)) for line in log.read_text().splitlines()]

@@ -101,9 +101,7 @@ def _judge(pass_name: str, graph: Graph, inputs: Sequence[Array], debug: bool) -
     except ModelRefused as error:
         if pass_name in LOWERING and _refusal(graph, inputs) == error.rule:
             return Judgement(Kind.INVALID, f"before the pass too: {first_line(error)}")
-        if excuse := _excuse(before.steps(inputs), in_fp16=False):
-            return Judgement(Kind.INVALID, excuse)
-        return Judgement(Kind.REFUSED, first_line(error), rule=error.rule)
+        failure = Judgement(Kind.REFUSED, first_line(error), rule=error.rule)
     except UnsupportedOp as error:
         return Judgement(Kind.NO_NUMBERS, ", ".join(error.ops))
     except ReferenceFault as error:
@@ -113,9 +111,12 @@ def _judge(pass_name: str, graph: Graph, inputs: Sequence[Array], debug: bool) -
     except Exception as error:
         if debug or isinstance(error, OSError | MemoryError):
             raise
-        return _raises(error)
-    difference = _compare_interfaces(pass_name, before, after)
-    return difference or _compare(before, after, inputs, expected, actual)
+        failure = _raises(error)
+    else:
+        difference = _compare_interfaces(pass_name, before, after)
+        return difference or _compare(before, after, inputs, expected, actual)
+    excuse = _excuse(before.steps(inputs), in_fp16=False)
+    return Judgement(Kind.INVALID, excuse) if excuse else failure
 
 
 def _refusal(graph: Graph, inputs: Sequence[Array]) -> str:

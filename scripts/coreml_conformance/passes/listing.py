@@ -6,6 +6,7 @@ import random
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from coremltools.converters.mil.converter import _reset_conversion_state
@@ -14,7 +15,7 @@ from coreml_conformance.cases import PassCase
 from coreml_conformance.errors import one_line
 from coreml_conformance.judgement import Judgement, Kind
 from coreml_conformance.ordering import NoveltyOrder, round_robin
-from coreml_conformance.passes import judging, registry, templates
+from coreml_conformance.passes import judging, registry, reproducers, templates
 from coreml_conformance.passes.edits import edited, edits
 from coreml_conformance.passes.graphs import Graph, digest
 
@@ -100,6 +101,11 @@ def rewrites(starts: Sequence[PassCase], seed: int = 0) -> Iterator[tuple[PassCa
         yield case, _rewritten(case.name, program)
 
 
+def rewrite(case: PassCase) -> str:
+    """Say of one case what `rewrites` does."""
+    return _rewritten(case.name, _built(lambda: graph_of(case)))
+
+
 def _programs(start: PassCase, seed: int) -> Iterator[tuple[PassCase, Any]]:
     if not (template := templates.load(start.template)):
         return
@@ -161,11 +167,16 @@ def graph_of(case: PassCase) -> Graph:
     return edited(template.graph, case.edits)
 
 
-def run(case: PassCase, debug: bool = False) -> Judgement:
+def run(case: PassCase, keep: Path | None = None, debug: bool = False) -> Judgement:
+    """`keep` is a folder for a script that has the program and its inputs."""
     try:
         graph = graph_of(case)
     except KeyError as error:
         return Judgement(Kind.INVALID, f"upstream's tests give no such program: {error} is unknown")
     except Exception as error:  # A typed id may name an edit that does not fit.
         return Judgement(Kind.INVALID, one_line(error))
-    return judging.judge_graph(case.name, graph, debug=debug)
+    judgement = judging.judge_graph(case.name, graph, debug=debug)
+    if keep and judgement.kind != Kind.INVALID:
+        keep.mkdir(parents=True, exist_ok=True)
+        (keep / "program.py").write_text(reproducers.script(case.name, graph, judgement))
+    return judgement

@@ -41,7 +41,7 @@ def select(names: Sequence[str]) -> list[str]:
 
 
 def using(changed: Iterable[tuple[str, str]]) -> list[str]:
-    """List the passes behind changed code, which is given as files and their top-level names.
+    """List the default passes behind changed code, which is given as files and their top-level names.
 
     A class stands for the passes that are made of it. Other code stands for every pass whose own
     file defines or imports it.
@@ -57,7 +57,8 @@ def using(changed: Iterable[tuple[str, str]]) -> list[str]:
             for home in (base.__module__ for base in bases)
             if home == module or (code and getattr(sys.modules[home], name, None) is code)
         }
-    return sorted(found)
+    # Most passes outside the default pipelines do nothing, or raise, without options.
+    return sorted(found.intersection(select([])))
 
 
 def is_a(pass_name: str, base: type) -> bool:
