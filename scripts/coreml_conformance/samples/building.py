@@ -74,7 +74,7 @@ def with_flexible_axes(snippet: Snippet) -> Snippet:
     rank, grown = len(shape), snippet.inputs
     if plausibility.needs_sorted_data(snippet.calls[0]):
         raise InvalidSample("data of another size would not be sorted")
-    if snippet.calls[0].kwargs.get("unsafe"):
+    if snippet.calls[0].function == "torch._segment_reduce":
         raise InvalidSample("torch would not check another size, and may crash on it")
     for axis in sorted({0, rank - 1, *([rank - 2] if rank >= 4 else [])}):
         # torch.export takes a size of 1 for fixed.

@@ -10,7 +10,7 @@ from coreml_conformance.hunting import findings
 from coreml_conformance.hunting.causes import Hunted
 from coreml_conformance.judgement import FAULTS
 from coreml_workspace.ab.execution.runner import Runner, gather
-from coreml_workspace.ab.execution.tree import Tree
+from coreml_workspace.ab.execution.tree import InvalidRun, Tree
 from coreml_workspace.ab.results import ids
 from coreml_workspace.ab.results.cases import CaseRun
 from coreml_workspace.ab.results.ids import NodeId
@@ -81,7 +81,13 @@ class Search:
 
     async def _hunt(self, op: str) -> None:
         async def judged(query: ListHunt) -> list[Judgement]:
-            return await self._judge([case.id for case in (await self._list(query)).cases])
+            try:
+                listing = await self._list(query)
+            except InvalidRun as error:
+                # Listing runs the samples, and torch crashes on a few. The other ops go on.
+                self.unjudged[op] = str(error)
+                return []
+            return await self._judge([case.id for case in listing.cases])
 
         translated = any(each.kind != Kind.MISSING for each in await judged(ListHunt(op)))
         await judged(ListHunt(op, self.scope.depth, self.scope.seed, translated))
