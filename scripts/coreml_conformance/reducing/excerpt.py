@@ -230,7 +230,8 @@ def _spelling(node: Node, run: EagerRun) -> Spelling:
     if not node.schema:
         is_torch = getattr(torch, node.op, None)
         return spelling(f"torch.{node.op}" if is_torch else f"torch.ops.aten.{node.op}")
-    for function in (f"torch.{node.op}", "", f"torch.nn.functional.{node.op}"):
+    for owner in ("torch", None, "torch.nn.functional", "torch._C._nn"):
+        function = f"{owner}.{node.op}" if owner else ""
         if _gives_the_same(spelling(function), node, run):
             return spelling(function)
     return spelling(f"torch.ops.{node.schema.name.replace('::', '.')}")

@@ -29,6 +29,9 @@ from coreml_conformance.reducing.stages import BACKEND, FRONTEND, Stages
 from coreml_reference.arrays import Array
 from coreml_reference.tolerances import CHOSEN_DATA, WHOLE_MODEL
 
+# A value that is off by this share is another value, not an imprecise one.
+_GROSS = 0.1
+
 
 class Cause(StrEnum):
     FAULT = "a fault"
@@ -70,10 +73,12 @@ class Search:
             return failure
         # An op may fail only because an earlier one gave it the wrong shape or values.
         for run in self.runs:
-            compared = self._compared(run, self._frontend_values(run), "fp32")
-            if found := _first_fault(compared, run.parents(failure.node), "fp32", slight=False):
-                message = f"{found[1]}; then {failure.node.op} fails"
-                return Departure(found[0], FRONTEND, Cause.FAULT, message, run)
+            compared = Comparison(run, self._frontend_values(run), _GROSS)
+            differing = compared.leading_to(run.parents(failure.node))
+            for node, difference in compared.own_differences(differing):
+                if difference.message:
+                    message = f"{difference.message}; then {failure.node.op} fails"
+                    return Departure(node, FRONTEND, Cause.FAULT, message, run)
         return failure
 
     def _raised(self) -> Departure:
@@ -156,7 +161,7 @@ class Search:
         # Earlier passes may have changed what a value means, as by moving a transpose past it.
         before = self._compared(run, self._values(stages[index - 1][1], run), self.cell.precision)
         for node in run.graph.nodes:
-            if node.op != OUTPUT and before.difference(node).share > 0.1:
+            if node.op != OUTPUT and before.difference(node).share > _GROSS:
                 values = {name: each for name, each in values.items() if name not in node.outputs}
         return self._departure(run, stage, snapshot, values)
 
@@ -169,9 +174,10 @@ class Search:
             return self._imprecise(run, stage, snapshot, values)
         precision = "fp16" if has_fp16 or "add_fp16_cast" in stage else "fp32"
         compared = self._compared(run, values, precision)
-        if found := _first_fault(compared, run.graph.outputs, precision):
+        differing = compared.leading_to(run.graph.outputs)
+        if found := _first_fault(compared, differing, precision):
             return Departure(found[0], stage, Cause.FAULT, found[1], run)
-        if not (differing := compared.leading_to(run.graph.outputs)):
+        if not differing:
             raise ConformanceError(
                 "on the reference runtime, no op differs from torch by more than rounding does: "
                 "see `tolerances` in docs/models.md"
@@ -244,14 +250,14 @@ def _noise(precision: str) -> float:
 
 
 def _first_fault(
-    compared: Comparison, ends: Sequence[Node], precision: str, slight: bool = True
+    compared: Comparison, nodes: Sequence[Node], precision: str
 ) -> tuple[Node, str] | None:
     """Return the first node whose own error is clear, or else the one with the largest."""
     found, largest = None, _noise(precision)
-    for node, difference in compared.own_differences(compared.leading_to(ends)):
+    for node, difference in compared.own_differences(nodes):
         if difference.share > WHOLE_MODEL[precision].of_largest:
             return node, difference.message
-        if slight and difference.share > largest:
+        if difference.share > largest:
             found, largest = (node, difference.message), difference.share
     return found
 

@@ -6,8 +6,8 @@ from coreml_conformance.reducing.excerpt import Data, Dataflow, Excerpt
 from coreml_conformance.reducing.graph import OUTPUT, Node
 
 # These bound the cost. A trial costs its nodes, and as much as this many for the idle passes.
-_FIXED_COST = 25
-_LEAST_BUDGET = 12 * _FIXED_COST
+_FIXED_COST = 15
+_LEAST_BUDGET = 20 * _FIXED_COST
 _BUDGET_PER_NODE = 2
 
 
@@ -40,9 +40,12 @@ class Shrinker:
             for parent in run.parents(node):
                 children[parent].append(node)
         before = _nearest(self.node, run.parents)
+        # The ops that a pass fuses stand together, however long their chain is.
+        positions = {node: position for position, node in enumerate(run.graph.nodes)}
+        latest = sorted(before, key=positions.__getitem__, reverse=True)
         # A pass may act only if a value has another reader.
         around = _nearest(self.node, lambda node: [*run.parents(node), *children[node]])
-        yield from (before[:1], before[:2], before[:4], before[:12], around[:12], before[:40])
+        yield from (before[:1], before[:2], before[:4], latest[:10], around[:12], before[:40])
         yield around
 
     def _try(self, nodes: Sequence[Node], data: Data = Data.EXACT) -> bool:
