@@ -28,7 +28,7 @@ NEG = "return torch.tanh(torch.neg(x.sin()))"
 def reduce(tmp_path):
     def run(body=NEG, cell="trace-fp32", inputs=FIXED, kind=Kind.WRONG):
         (tmp_path / "mine.py").write_text(MODEL.format(body, inputs))
-        lines = list(report(tmp_path / "mine.py", cell, tmp_path / "out"))
+        lines = list(report(tmp_path / "mine.py", [cell], tmp_path / "out"))
         rows = {line[:12].strip(): line[12:] for line in lines if line.startswith("  ")}
         assert lines[-1].endswith("test.txt"), lines
         small = tmp_path / "out" / "model.py"
@@ -59,7 +59,7 @@ def test_a_wrong_translation_is_named_with_its_place(reduce, translate, tmp_path
 def test_a_difference_that_reaches_no_output_is_passed_over(reduce, translate):
     translate("cos", lambda x: mb.add(x=mb.cos(x=x), y=1.0))
     translate("neg", lambda x: mb.abs(x=x))
-    assert reduce("return torch.neg(x.cos().softmax(1))")["op"] == "neg"
+    assert reduce("return torch.neg(x.cos().softmax(1).minimum(x))")["op"] == "neg"
 
 
 def test_a_missing_op(reduce, translate):
@@ -73,6 +73,12 @@ def test_an_error_is_traced_to_the_wrong_shape_before_it(reduce, translate):
     found = reduce()
     assert found["op"] == "neg"
     assert found["error"] == "shape (30, 3), torch gives (3, 30); then linear fails"
+
+
+def test_an_error_is_not_blamed_on_a_slight_difference_before_it(reduce, translate):
+    translate("sin", lambda x: mb.add(x=mb.sin(x=x), y=1e-3))
+    translate("neg", lambda x: mb.squeeze(x=x, axes=[0]))
+    assert reduce(kind=Kind.RAISES)["ops"] == ["torch.neg(x)"]
 
 
 def test_a_refusal(reduce, translate):
@@ -147,7 +153,7 @@ def test_fp16_is_told_from_a_fault(reduce, body, op, cause):
 
 def test_a_right_model_leaves_nothing(tmp_path):
     (tmp_path / "mine.py").write_text(MODEL.format(NEG, FIXED))
-    lines = report(tmp_path / "mine.py", "trace-fp16", tmp_path / "out")
+    lines = report(tmp_path / "mine.py", ["trace-fp16"], tmp_path / "out")
     assert list(lines) == ["trace-fp16: right", "Nothing to reduce."]
     assert not (tmp_path / "out").exists()
 
@@ -155,4 +161,4 @@ def test_a_right_model_leaves_nothing(tmp_path):
 def test_a_model_that_was_not_judged_is_an_error(tmp_path):
     (tmp_path / "mine.py").write_text(MODEL.format("return (lambda: x)()", FIXED))
     with pytest.raises(ConformanceError, match="no cell above could be judged"):
-        list(report(tmp_path / "mine.py", "script-fp32", tmp_path / "out"))
+        list(report(tmp_path / "mine.py", ["script-fp32"], tmp_path / "out"))

@@ -17,7 +17,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
     parser.add_argument("folder", type=Path, help="where the smallest model goes")
-    parser.add_argument("--cell", help="default: the first default cell with a fault")
+    parser.add_argument("--cell", action="append", default=[], help="default: the default cells")
     options = parser.parse_args()
     os.environ.setdefault("TQDM_DISABLE", "1")
     logging.disable(logging.CRITICAL)
@@ -33,8 +33,9 @@ def main() -> None:
         sys.exit(2)
 
 
-def report(path: Path, named: str | None, folder: Path) -> Iterator[str]:
-    cells = [Cell.parse(named)] if named else [case.cell for case in model_cases(str(path))]
+def report(path: Path, named: list[str], folder: Path) -> Iterator[str]:
+    """Judge the model in each cell, and reduce the first fault."""
+    cells = list(map(Cell.parse, named)) or [case.cell for case in model_cases(str(path))]
     from coreml_conformance import model_file
     from coreml_conformance.reducing import files
     from coreml_conformance.reducing.reduction import Reduction

@@ -74,7 +74,10 @@ class Dataflow:
 
 
 class Excerpt:
-    def __init__(self, flow: Dataflow, nodes: Sequence[Node], data: Data = Data.EXACT) -> None:
+    """With `verbatim`, each call keeps all its arguments, and so its overload."""
+
+    def __init__(self, flow: Dataflow, nodes: Sequence[Node], data: Data, verbatim: bool) -> None:
+        self._verbatim = verbatim
         self.flow, self.nodes, self.data = flow, flow.completed(nodes), data
         self._values = flow.runs[0].values
         made = [name for node in self.nodes for name in node.outputs]
@@ -140,7 +143,7 @@ class Excerpt:
         for node in self.nodes:
             targets = ", ".join(names[name] for name in node.outputs)
             comma = "," * (node.unpacks and len(node.outputs) == 1)
-            call = _spelling(node, self.flow.runs[0])
+            call = _spelling(node, self.flow.runs[0], self._verbatim)
             yield f"{targets}{comma} = {call(lambda arg: self._argument(arg, names))}"
         results = [
             names[name] if torch.is_tensor(self._values[name]) else self._parts(name)
@@ -209,16 +212,17 @@ def _literal(value: Any) -> str:
 Spelling = Callable[[Callable[[Any], str]], str]
 
 
-def _spelling(node: Node, run: EagerRun) -> Spelling:
+def _spelling(node: Node, run: EagerRun, verbatim: bool) -> Spelling:
     """Call the op as people do, if that gives the same result. The last resort is torch.ops."""
     if template := _TEMPLATES.get(node.function):
         return lambda write: template.format(*map(write, node.args))
     args, kwargs = list(node.args), dict(node.kwargs)
-    parameters = node.schema.arguments if node.schema else []
+    parameters = node.schema.arguments if node.schema and not verbatim else []
     defaults = {each.name: each.default_value for each in parameters if each.has_default_value()}
     while args and parameters and defaults.get(parameters[len(args) - 1].name, ...) == args[-1]:
         args.pop()
-    kwargs = {k: v for k, v in kwargs.items() if k not in _PLACEMENT and defaults.get(k, ...) != v}
+    left_out = () if verbatim else _PLACEMENT
+    kwargs = {k: v for k, v in kwargs.items() if k not in left_out and defaults.get(k, ...) != v}
 
     def spelling(function: str) -> Spelling:
         def call(write: Callable[[Any], str]) -> str:
@@ -232,7 +236,7 @@ def _spelling(node: Node, run: EagerRun) -> Spelling:
         return spelling(f"torch.{node.op}" if is_torch else f"torch.ops.aten.{node.op}")
     for owner in ("torch", None, "torch.nn.functional", "torch._C._nn"):
         function = f"{owner}.{node.op}" if owner else ""
-        if _gives_the_same(spelling(function), node, run):
+        if not verbatim and _gives_the_same(spelling(function), node, run):
             return spelling(function)
     return spelling(f"torch.ops.{node.schema.name.replace('::', '.')}")
 

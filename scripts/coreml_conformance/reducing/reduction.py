@@ -68,6 +68,9 @@ class Reduction:
                 return False
         if departure.is_in_values and found.kind == Kind.WRONG:
             return found.aspect != "dtype" or self.judgement.aspect == "dtype"
+        if departure.is_in_values and self.judgement.kind != Kind.WRONG:
+            # Whichever op reads the wrong value may be the one to fail.
+            return found.kind in (Kind.RAISES, Kind.REFUSED)
         return _signature(found) == _signature(self.judgement)
 
 

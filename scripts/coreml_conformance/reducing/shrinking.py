@@ -16,9 +16,14 @@ class Shrinker:
         self.flow, self.node, self._shows = flow, node, shows
         self._budget = max(_LEAST_BUDGET, _BUDGET_PER_NODE * len(flow.graph.nodes))
         self._answers: dict[object, bool] = {}
+        self._verbatim = False
 
     def smallest(self) -> Excerpt | None:
         """Grow from the node until the departure shows, then drop what it does not need."""
+        if not self._try([self.node]):
+            # The call as people write it may take another overload than the model's did.
+            self._verbatim = True
+            self._verbatim = self._try([self.node])
         nodes = next((each for each in self._growing() if self._try(each)), None)
         if nodes is None:
             return None
@@ -31,7 +36,7 @@ class Shrinker:
                     nodes = fewer
             step //= 2
         data = next(each for each in reversed(Data) if self._try(nodes, each))
-        return Excerpt(self.flow, nodes, data)
+        return Excerpt(self.flow, nodes, data, self._verbatim)
 
     def _growing(self) -> Iterator[list[Node]]:
         run = self.flow.runs[0]
@@ -51,7 +56,7 @@ class Shrinker:
     def _try(self, nodes: Sequence[Node], data: Data = Data.EXACT) -> bool:
         if all(node.op == OUTPUT for node in nodes):
             return False
-        excerpt = Excerpt(self.flow, nodes, data)
+        excerpt = Excerpt(self.flow, nodes, data, self._verbatim)
         key = (tuple(excerpt.nodes), excerpt.class_source, str(excerpt.input_sources))
         if key not in self._answers:
             self._budget -= _FIXED_COST + len(excerpt.nodes)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from coremltools.converters.mil.mil import Var, types
 
+from coreml_reference import risks
 from coreml_reference.arrays import Array
 from coreml_reference.mil import ops as ops  # importing the ops registers them
 from coreml_reference.mil.registry import OPS
@@ -76,7 +77,7 @@ class Execution:
         self.overflows: list[Any] = []
         self._in_fp32 = in_fp32
         self._outputs = snapshot.outputs
-        with np.errstate(all="ignore"), contextlib.suppress(KeyError):
+        with np.errstate(all="ignore"), risks.collecting(set()), contextlib.suppress(KeyError):
             self._block(snapshot, *feed)
 
     @property

@@ -35,7 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="a Python, TorchScript or .pt2 file")
     add("--main", action="store_true", help="convert with the pin, not with the patched tree")
-    add("--cell", type=_cell, help="such as saved-fp16-iOS17 (default: the first with a fault)")
+    add(
+        "--cell",
+        type=_cell,
+        action="append",
+        default=[],
+        help="such as saved-fp16-iOS17; repeat it to try several (default: those of test --model)",
+    )
     add(
         "--timeout",
         type=running.positive,
@@ -65,7 +71,7 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
             "PYTHONPYCACHEPREFIX": str(conditions.bytecode_folder(workspace)),
         }
         command = [str(workspace.python), "-P", "-m", "coreml_conformance.reducing"]
-        command += [str(file), str(folder), *(["--cell", str(args.cell)] if args.cell else [])]
+        command += [str(file), str(folder), *(f"--cell={cell}" for cell in args.cell)]
         _relay(command, env, folder, args.timeout)
     return 0
 
