@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import coremltools as ct
 import torch
@@ -60,13 +61,24 @@ def _read(path: Path) -> dict[str, Any]:
         contents = path.read_bytes()
     except OSError as error:
         raise ConformanceError(f"{error.strerror}: name {_KINDS}") from error
-    if path.suffix == ".pt2":
+    names = _members(contents)
+    # People name these files as they like, so the suffix decides only for a damaged one.
+    if any(name.endswith("/archive_format") for name in names):
         return _load_exported(contents)
-    if path.suffix in (".pt", ".pth") or zipfile.is_zipfile(path):
+    if path.suffix.lower() == ".pt2" and not any(name.endswith("/constants.pkl") for name in names):
+        return _load_exported(contents)
+    if names or path.suffix.lower() in (".pt", ".pth"):
         return _load_torchscript(contents)
     if b"\0" in contents:
         raise ConformanceError(f"this is not UTF-8 text: name {_KINDS}")
     return _execute(path, contents)
+
+
+def _members(contents: bytes) -> list[str]:
+    try:
+        return zipfile.ZipFile(io.BytesIO(contents)).namelist()
+    except zipfile.BadZipFile:
+        return []
 
 
 def _load_exported(contents: bytes) -> dict[str, Any]:
@@ -88,10 +100,20 @@ def _load_torchscript(contents: bytes) -> dict[str, Any]:
         model = torch.jit.load(io.BytesIO(contents), map_location="cpu")
     except Exception as error:  # A damaged archive fails in many ways.
         raise ConformanceError(
-            "this is not a whole file from torch.jit.save: if it holds only weights, "
-            "load them in a Python file that defines `model` and `inputs`"
+            "this is not a whole file from torch.jit.save: if torch.save wrote it, or it holds "
+            "only weights, load it in a Python file that defines `model` and `inputs`"
         ) from error
-    return {"model": model, "inputs": _traced_inputs(contents)}
+    inputs = _traced_inputs(contents)
+    try:
+        capture.repeatable_outputs(
+            flattening.Flattened(model, inputs), tuple(flattening.tensors_in(inputs))
+        )
+    except Exception as error:  # the user's code
+        raise ConformanceError(
+            f"it fails on inputs like its example ({one_line(error).rstrip('.')}): trace it in "
+            "eval mode, or write a Python file that sets `model` and `inputs`"
+        ) from error
+    return {"model": model, "inputs": inputs}
 
 
 def _traced_inputs(contents: bytes) -> tuple[Any, ...]:
@@ -123,7 +145,7 @@ def _execute(path: Path, source: bytes) -> dict[str, Any]:
     module = sys.modules[_MODULE] = ModuleType(_MODULE)
     module.__file__ = str(path.resolve())
     try:
-        with seeded(0), _importing_from(path.resolve().parent):
+        with seeded(0), _as_a_script(path.resolve()):
             exec(compile(source, module.__file__, "exec"), vars(module))
     except (Exception, SystemExit) as error:  # the user's code
         frames = traceback.extract_tb(error.__traceback__)
@@ -136,13 +158,14 @@ def _execute(path: Path, source: bytes) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """Let the file import the files beside it, as a script can."""
-    sys.path.insert(0, str(folder))
+def _as_a_script(path: Path) -> Iterator[None]:
+    """Let the file import the files beside it, and parse an empty command line."""
+    sys.path.insert(0, str(path.parent))
     try:
-        yield
+        with mock.patch.object(sys, "argv", [str(path)]):
+            yield
     finally:
-        sys.path.remove(str(folder))
+        sys.path.remove(str(path.parent))
 
 
 def _checked(names: dict[str, Any]) -> ModelFile:
@@ -166,7 +189,9 @@ def _runnable(model: Any, inputs: Any) -> tuple[capture.Model, Any]:
     """Return a model from tensors to tensors. It is the user's own, unless that needs a wrapper."""
     is_exported = capture.is_exported(model)
     if not (is_exported or callable(model)) or isinstance(model, type):
-        raise ConformanceError("set `model` to a module or a function, as in `model = Net()`")
+        raise ConformanceError(
+            "set `model` to a module or a function, as in `model = Net()`, at the top level"
+        )
     if inputs is None:
         raise ConformanceError("set `inputs` to a tuple of tensors, as in `inputs = (x,)`")
     wrapper, flat_inputs = flattening.flattened(model, inputs)
@@ -179,7 +204,8 @@ def _runnable(model: Any, inputs: Any) -> tuple[capture.Model, Any]:
         with torch.no_grad():
             is_plain = flattening.is_plain(model(*copied(runs[0])))
     except Exception as error:  # the user's code
-        raise ConformanceError(
-            f"{one_line(error)}: make the model run on `inputs` in eager torch first"
-        ) from error
+        way_out = "make the model run on `inputs` in eager torch first"
+        if isinstance(inputs, list) and len(inputs) > 1 and torch.is_tensor(inputs[0]):
+            way_out = "a list holds several calls, and the arguments of one call go in a tuple"
+        raise ConformanceError(f"{one_line(error)}: {way_out}") from error
     return (model, inputs) if is_plain else (wrapper, flat_inputs)

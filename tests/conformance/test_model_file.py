@@ -5,7 +5,7 @@ import pytest
 import torch
 from coremltools.converters.mil import Builder as mb
 
-from coreml_conformance import ConformanceError, Kind, model_cases, model_file
+from coreml_conformance import Cell, ConformanceError, Kind, model_cases, model_file
 from coreml_conformance.cells import TARGETS
 from coreml_conformance.running import run
 
@@ -106,13 +106,30 @@ def test_a_saved_model_is_judged_without_a_python_file(name, tmp_path, translate
     assert run(f"model/{own}-fp32/{tmp_path / name}").kind == Kind.WRONG
 
 
+@pytest.mark.parametrize(("saved", "name"), [("traced.pt", "m.pt2"), ("keywords.pt2", "M.PT")])
+def test_a_saved_model_is_known_by_its_contents(saved, name, tmp_path):
+    SAVERS[saved](tmp_path / saved)
+    file = model_file.load((tmp_path / saved).rename(tmp_path / name))
+    assert file.judge(Cell("saved" if saved == "traced.pt" else "export", "nn")).kind == Kind.RIGHT
+
+
+def test_a_file_that_parses_its_command_line_gets_an_empty_one(path):
+    path.write_text("import argparse\nargparse.ArgumentParser().parse_args()\n" + MODEL + INPUTS)
+    assert model_file.load(path).model.in_features == 3
+
+
 @pytest.mark.parametrize(
     ("name", "save", "words"),
     [
         ("weights.pth", lambda path: torch.save({"w": X}, path), "only weights"),
         ("scripted.pt", lambda path: torch.jit.script(Shifted()).save(path), "no example inputs"),
         ("empty.pt", lambda path: path.touch(), "not a whole file"),
-        ("traced.pt2", SAVERS["traced.pt"], "torch.export.load cannot read it"),
+        ("empty.pt2", lambda path: path.touch(), "torch.export.load cannot read it"),
+        (
+            "training.pt",
+            lambda path: torch.jit.trace(torch.nn.Dropout(), X, check_trace=False).save(path),
+            "random numbers.*eval mode",
+        ),
     ],
 )
 def test_a_bad_saved_model_gets_one_line(name, save, words, tmp_path):
@@ -134,6 +151,7 @@ def test_a_bad_saved_model_gets_one_line(name, save, words, tmp_path):
         (MODEL, "set `inputs`"),
         (MODEL + "inputs = {'x': torch.rand(3)}", "keyword argument 'x'.*in eager torch"),
         (MODEL + "inputs = ([1.0, 2.0, 3.0],)", "`inputs` holds no tensor"),
+        ("import torch\nmodel = torch.add\ninputs = [torch.ones(2)] * 2", "go in a tuple"),
         (MODEL + "inputs = []", "`inputs` holds no tensor"),
         (MODEL + "x = torch.rand(3)\ninputs = [(x, 1), (x, 2)]", "differ in their keywords"),
         ("import torch\nmodel = torch.numel\n" + INPUTS, "must return tensors"),
