@@ -77,7 +77,7 @@ def test_an_error_is_traced_to_the_wrong_shape_before_it(reduce, translate):
 
 def test_an_error_is_not_blamed_on_a_slight_difference_before_it(reduce, translate):
     translate("sin", lambda x: mb.add(x=mb.sin(x=x), y=1e-3))
-    translate("neg", lambda x: mb.squeeze(x=x, axes=[0]))
+    translate("neg", lambda x: mb.reshape(x=x, shape=[7]))
     assert reduce(kind=Kind.RAISES)["ops"] == ["torch.neg(x)"]
 
 
