@@ -9,7 +9,7 @@ import torch
 from coreml_conformance.cases import DTYPES, NeighbourCase, Sample, SampleCase
 from coreml_conformance.cells import Cell
 from coreml_conformance.judging import Tolerance
-from coreml_conformance.samples import catalogue, plausibility, variations
+from coreml_conformance.samples import catalogue, plausibility, variations, writes
 from coreml_conformance.samples.calls import Call
 from coreml_conformance.samples.operands import Operand, dtype_name
 from coreml_conformance.samples.plausibility import InvalidSample
@@ -31,6 +31,8 @@ def sample_snippet(case: SampleCase, call: Call) -> Snippet:
 def _checked_for_cell(snippet: Snippet, cell: Cell) -> Snippet:
     if problem := plausibility.range_problem(cell, snippet.tensors()):
         raise InvalidSample(problem)
+    if snippet.has_buffers and cell.frontend != "torchscript":
+        raise InvalidSample("an exported buffer becomes a state, which the judge does not fill")
     return snippet
 
 
@@ -110,6 +112,8 @@ def _grown_to_match(operand: Operand, axis: int, old: int, new: int) -> Operand:
 
 
 def _pair(case: NeighbourCase) -> Snippet:
+    if case.first.op in writes.KEYS or case.second.op in writes.KEYS:
+        raise InvalidSample("a write has no neighbours")
     first = call_of(case.first, case.dtype)
     fed = _result_of(first)
     second = call_of(case.second, dtype_for(case.second.op, fed.dtype))

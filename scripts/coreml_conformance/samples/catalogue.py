@@ -1,4 +1,4 @@
-"""List PyTorch's ops, each with its sample calls and its tolerance."""
+"""List PyTorch's ops and the kinds of write, each with its sample calls and its tolerance."""
 
 import contextlib
 import difflib
@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from coreml_conformance.errors import ConformanceError
-from coreml_conformance.samples import signatures
+from coreml_conformance.samples import signatures, writes
 from coreml_conformance.samples.calls import Call
 from coreml_conformance.samples.op_db import op_infos
 from coreml_conformance.samples.operands import Operand, exact_in_fp16
@@ -48,7 +48,8 @@ class Op:
 
 @functools.cache
 def ops() -> tuple[Op, ...]:
-    return tuple(Op(key, _aten_names(info)) for key, info in _infos().items())
+    of_torch = (Op(key, _aten_names(info)) for key, info in _infos().items())
+    return (*of_torch, *(Op(key, writes.HANDLERS) for key in writes.KEYS))
 
 
 def select(name: str) -> list[str]:
@@ -62,11 +63,11 @@ def select(name: str) -> list[str]:
 
 
 def is_elementwise(key: str) -> bool:
-    return type(_infos()[key]).__name__ in ("UnaryUfuncInfo", "BinaryUfuncInfo")
+    return type(_infos().get(key)).__name__ in ("UnaryUfuncInfo", "BinaryUfuncInfo")
 
 
 def has_op(key: str) -> bool:
-    return key in _infos()
+    return key in _infos() or key in writes.KEYS
 
 
 def count(key: str, dtype: str) -> int:
@@ -76,7 +77,8 @@ def count(key: str, dtype: str) -> int:
 @functools.cache
 def sample_call(key: str, dtype: str, number: int) -> Call:
     """Samples are numbered in torch's order, plausible or not."""
-    return _call(_infos()[key], _samples(key, dtype)[number])
+    sample = _samples(key, dtype)[number]
+    return sample if isinstance(sample, Call) else _call(_infos()[key], sample)
 
 
 @functools.cache
@@ -84,6 +86,8 @@ def tolerance(key: str, precision: str) -> Tolerance:
     """Widen the default tolerance by what torch's own tests allow this op on a CPU."""
     dtype = torch.float16 if precision == "fp16" else torch.float32
     default = SINGLE_OP[precision]
+    if key in writes.KEYS:
+        return default
     absolute, relative = default.absolute, default.relative
     for entry in _infos()[key].decorators:
         # Other classes test gradients, or a compiler.
@@ -109,6 +113,8 @@ def _infos() -> dict[str, Any]:
 
 @functools.cache
 def _samples(key: str, dtype: str) -> list[Any]:
+    if key in writes.KEYS:
+        return writes.samples(key, _TORCH_DTYPES[dtype][0])
     info = _infos()[key]
     supported = [each for each in _TORCH_DTYPES[dtype] if each in info.supported_dtypes("cpu")]
     if not supported:

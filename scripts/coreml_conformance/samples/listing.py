@@ -19,6 +19,7 @@ from coreml_conformance.samples.calls import Call, leaves_of
 from coreml_conformance.samples.operands import Operand
 from coreml_conformance.samples.plausibility import InvalidSample
 from coreml_conformance.samples.snippets import Snippet
+from coreml_conformance.samples.writes import Write
 
 Features = frozenset[Hashable]
 # An export costs several traces.
@@ -107,6 +108,11 @@ def _in_next_cell(
     cell = next(cells)
     if plausibility.range_problem(cell, snippet.tensors()):
         cell = replace(cell, backend="fp32")
+    if isinstance(write := snippet.calls[0], Write):
+        # Tracing unrolls control flow, and already follows a write to a whole tensor.
+        captures = ["script"] if write.has_control_flow else ["trace", "saved", "script"]
+        if cell.frontend == "torchscript" or write.has_control_flow or snippet.has_buffers:
+            cell = replace(cell, capture=shuffled(captures, str(case))[0])
     return replace(case, cell=cell)
 
 
@@ -133,6 +139,8 @@ def simplest_first(op: str, dtype: str, most: int | None = None) -> list[int]:
 def call_features(call: Call) -> Features:
     """Collect what may lead a translation down another branch."""
     found: set[Hashable] = {("arguments", len(call.args), *call.kwargs)}
+    if isinstance(call, Write):
+        found.update(call.lines)
     for slot, value in call.arguments():
         found.add((slot, type(value).__name__))
         found.update((slot, _category(leaf)) for leaf in leaves_of(value))

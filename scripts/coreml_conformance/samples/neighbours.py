@@ -11,7 +11,7 @@ import torch
 from coreml_conformance.cases import DTYPES, PLAIN, NeighbourCase, Sample
 from coreml_conformance.cells import Cell
 from coreml_conformance.ordering import shuffled
-from coreml_conformance.samples import building, listing
+from coreml_conformance.samples import building, listing, writes
 from coreml_conformance.samples.plausibility import InvalidSample
 from coreml_conformance.samples.snippets import Snippet
 
@@ -51,6 +51,8 @@ def neighbour_cases(
     pairing, which then gets another of `ops`, other calls and another backend.
     `fed_ints_or_bools` keeps only the pairings in which one of `ops` comes first, on such data.
     """
+    ops = [op for op in ops if op not in writes.KEYS]
+    others = [op for op in others if op not in writes.KEYS]
     # Seeded by the ops too, or the short lists of several ops would all meet the same few others.
     pairings = _pairings(others, (seed, *ops))
     if fed_ints_or_bools:

@@ -19,6 +19,7 @@ from coreml_conformance.samples import plausibility
 from coreml_conformance.samples.calls import Call
 from coreml_conformance.samples.operands import Operand
 from coreml_conformance.samples.plausibility import InvalidSample
+from coreml_conformance.samples.writes import Write
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,11 @@ class Snippet:
     def parameters(self) -> list[Operand]:
         return [operand for operand in self.operands if operand.is_parameter]
 
+    @property
+    def has_buffers(self) -> bool:
+        """The parameters that a model writes to are buffers."""
+        return isinstance(self.calls[0], Write) and bool(self.parameters)
+
     def runs(self) -> list[Run]:
         return [_run(operands) for operands in (self.inputs, self.resized_inputs) if operands]
 
@@ -79,7 +85,7 @@ class Snippet:
         model = self.model()
         with _errors_as_invalid_sample():
             results = repeatable_outputs(model, _run(inputs))
-        for parameter, operand in zip(model.parameters(), self.parameters, strict=True):
+        for parameter, operand in zip(model.state_dict().values(), self.parameters, strict=True):
             if not torch.equal(parameter, operand.value):
                 raise InvalidSample("the call changes its parameters, as in training")
         return results
@@ -102,6 +108,8 @@ class Snippet:
             values = parameters or [operand.source() for operand in self.parameters]
             for operand, value in zip(self.parameters, values, strict=True):
                 parameter = f"torch.nn.Parameter({value}, requires_grad=False)"
+                if self.has_buffers:
+                    parameter = f"torch.nn.Buffer({value})"
                 lines.append(f"        {self.name_of(operand)} = {parameter}")
             lines.append("")
         lines.append(f"    def forward({', '.join(['self', *map(self.name_of, self.inputs)])}):")
@@ -117,6 +125,8 @@ class Snippet:
 
     def expression(self) -> str:
         """Write the calls on one line."""
+        if isinstance(write := self.calls[0], Write):
+            return ("\\n" if write.has_control_flow else "; ").join(write.statements(self.name_of))
         text = ""
         for i, call in enumerate(self.calls):
             text = self._call_source(call, text) + "[0]" * (i in self.unpacked)
@@ -136,7 +146,9 @@ class Snippet:
         for operand in self.inputs:
             if operand.value.dtype == torch.bool:
                 yield f"{self.name_of(operand)} = {self.name_of(operand)} > 0"
-        if self.complex_parts:
+        if isinstance(write := self.calls[0], Write):
+            yield from write.statements(self.name_of)
+        elif self.complex_parts:
             yield f"result = {self.expression()}"
             yield f"return {self.complex_parts}"
         else:
