@@ -37,7 +37,7 @@ def test_a_hunt_writes_in_every_capture_and_scripts_control_flow():
     cases = {key: hunt_cases(key) for key in writes.KEYS}
     captures = {key: {case.cell.capture for case in found} for key, found in cases.items()}
     assert set.union(*captures.values()) == {"trace", "saved", "script", "export"}
-    assert "export" not in captures["write@buffer"]
+    assert "export" not in captures["write@buffer"] | captures["write@input"]
     blocks = itertools.islice(listing.op_cases("write@block"), 10)
     assert {case.cell.capture for case in blocks} == {"script"}
     assert all(len(listing.survey_cases(key)) == 1 for key in writes.KEYS)

@@ -108,11 +108,11 @@ def _in_next_cell(
     cell = next(cells)
     if plausibility.range_problem(cell, snippet.tensors()):
         cell = replace(cell, backend="fp32")
-    if isinstance(write := snippet.calls[0], Write):
+    write = snippet.calls[0]
+    if isinstance(write, Write) and (cell.frontend == "torchscript" or not write.suits_export):
         # Tracing unrolls control flow, and already follows a write to a whole tensor.
         captures = ["script"] if write.has_control_flow else ["trace", "saved", "script"]
-        if cell.frontend == "torchscript" or write.has_control_flow or snippet.has_buffers:
-            cell = replace(cell, capture=shuffled(captures, str(case))[0])
+        cell = replace(cell, capture=shuffled(captures, str(case))[0])
     return replace(case, cell=cell)
 
 

@@ -52,6 +52,11 @@ class Write(Call):
     def has_control_flow(self) -> bool:
         return any(line in BLOCKS for line in self.lines)
 
+    @property
+    def suits_export(self) -> bool:
+        """The converter declines an exported write to an input, and makes a state of a buffer."""
+        return self.lines[0] == COPY and not self.has_control_flow
+
     def statements(self, name_of: Callable[[Operand], str]) -> list[str]:
         names = dict(zip(("x", "buffer"), map(name_of, self.operands), strict=False))
         *writes, result = (line.format(**names) for line in self.lines)
