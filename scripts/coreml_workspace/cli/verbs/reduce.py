@@ -66,10 +66,7 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
                 (folder / name).unlink(missing_ok=True)
         search_path = [str(tree.folder), str(conditions.link_packages(Path(scratch, "tool")))]
         env = conditions.variables() | {"PYTHONPATH": os.pathsep.join(search_path)}
-        env |= {
-            "TMPDIR": scratch,
-            "PYTHONPYCACHEPREFIX": str(conditions.bytecode_folder(workspace)),
-        }
+        env["TMPDIR"] = scratch
         command = [str(workspace.python), "-P", "-m", "coreml_conformance.reducing"]
         command += [str(file), str(folder), *(f"--cell={cell}" for cell in args.cell)]
         _relay(command, env, folder, args.timeout)
