@@ -41,7 +41,7 @@ def select(names: Sequence[str]) -> list[str]:
 
 
 def using(changed: Iterable[tuple[str, str]]) -> list[str]:
-    """List the default passes behind changed code, which is given as files and their top-level names.
+    """List the default passes behind changed code, given as files and their top-level names.
 
     A class stands for the passes that are made of it. Other code stands for every pass whose own
     file defines or imports it.
