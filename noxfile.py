@@ -34,6 +34,12 @@ def hunt(session: nox.Session) -> None:
 
 
 @nox.session
+def zoo(session: nox.Session) -> None:
+    """Convert small versions of public architectures, and rank what blocks them."""
+    nox_sessions.verb(ROOT, "zoo", session.posargs)
+
+
+@nox.session
 def reduce(session: nox.Session) -> None:
     """Name the first op at which your model departs from torch."""
     nox_sessions.verb(ROOT, "reduce", session.posargs)

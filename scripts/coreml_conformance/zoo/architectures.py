@@ -25,6 +25,7 @@ TWO_STACKS: Options = dict(
 )
 TRANSLATOR = TWO_STACKS | TOKENS | dict(max_position_embeddings=32, decoder_start_token_id=1)
 VIT = LAYER | dict(image_size=32, patch_size=8)
+SWIN: Options = dict(image_size=32, embed_dim=8, depths=[2, 1], num_heads=[2, 2], window_size=4)
 WAV2VEC = LAYER | dict(
     conv_dim=(16, 16),
     conv_kernel=(10, 3),
@@ -35,8 +36,18 @@ WAV2VEC = LAYER | dict(
 RESNET: Options = dict(
     model_type="resnet", embedding_size=8, hidden_sizes=[8, 16, 32], depths=[1, 1, 1]
 )
+PYRAMID: Options = dict(
+    num_encoder_blocks=2,
+    depths=[1, 1],
+    hidden_sizes=[8, 16],
+    num_attention_heads=[1, 2],
+    sr_ratios=[2, 1],
+    patch_sizes=[7, 3],
+    strides=[4, 2],
+    mlp_ratios=[2, 2],
+)
 STAGES = ["stage1", "stage2", "stage3"]
-CLASSES: Options = dict(num_classes=10)
+FOUR_STAGES: Options = dict(depths=[1, 1, 1, 1], hidden_sizes=[8, 16, 24, 32])
 
 SENTENCES = {"input_ids": Data("tokens", (2, 12)), "attention_mask": Data("mask", (2, 12))}
 REPLY = {"decoder_input_ids": Data("tokens", (1, 5))}
@@ -45,8 +56,8 @@ WAVE = {"input_values": Data("floats", (1, 400))}
 CLIP = {"pixel_values": Data("floats", (1, 4, 3, 32, 32))}
 
 
-def image(height: int = 32, width: int = 32, name: str = "pixel_values") -> dict[str, Data]:
-    return {name: Data("floats", (1, 3, height, width))}
+def image(height: int = 32, width: int = 32) -> dict[str, Data]:
+    return {"pixel_values": Data("floats", (1, 3, height, width))}
 
 
 def next_tokens(heads: int) -> dict[str, Data]:
@@ -59,26 +70,26 @@ ARCHITECTURES: dict[str, Architecture] = {}
 
 
 def add(
-    task: str, name: str, source: str, inputs: Mapping[str, Data], *sizes: Options, **options: Any
+    task: str, name: str, model: str, inputs: Mapping[str, Data], *sizes: Options, **options: Any
 ) -> None:
     merged = {key: value for each in (*sizes, options) for key, value in each.items()}
-    ARCHITECTURES[name] = Architecture(name, task, source, merged, inputs)
+    ARCHITECTURES[name] = Architecture(name, task, model, merged, inputs)
 
 
 def encoder(name: str, model: str, **options: Any) -> None:
-    add("text encoder", name, f"transformers.{model}", SENTENCES, TEXT, **options)
+    add("text encoder", name, model, SENTENCES, TEXT, **options)
 
 
 def decoder(name: str, model: str, sizes: Options, **options: Any) -> None:
-    add("decoder", name, f"transformers.{model}", SENTENCES, sizes, **options)
+    add("decoder", name, model, SENTENCES, sizes, **options)
 
 
 def cached(name: str, model: str, sizes: Options, heads: int) -> None:
-    add("decoder with a cache", name, f"transformers.{model}", next_tokens(heads), sizes)
+    add("decoder with a cache", name, model, next_tokens(heads), sizes)
 
 
-def classifier(name: str, source: str, size: int, **options: Any) -> None:
-    add("vision", name, source, image(size, size, "x"), CLASSES, **options)
+def vision(name: str, model: str, size: int, *sizes: Options, **options: Any) -> None:
+    add("vision", name, model, image(size, size), *sizes, **options)
 
 
 encoder("albert", "AlbertModel", embedding_size=16)
@@ -115,7 +126,7 @@ decoder("qwen3", "Qwen3ForCausalLM", DECODER)
 add(
     "decoder",
     "mamba",
-    "transformers.MambaForCausalLM",
+    "MambaForCausalLM",
     {"input_ids": Data("tokens", (1, 4))},
     TOKENS,
     hidden_size=16,
@@ -133,11 +144,11 @@ for name, model in {
     "m2m100": "M2M100ForConditionalGeneration",
     "marian": "MarianMTModel",
 }.items():
-    add("encoder-decoder", name, f"transformers.{model}", SENTENCE_PAIRS, TRANSLATOR)
+    add("encoder-decoder", name, model, SENTENCE_PAIRS, TRANSLATOR)
 add(
     "encoder-decoder",
     "t5",
-    "transformers.T5ForConditionalGeneration",
+    "T5ForConditionalGeneration",
     SENTENCE_PAIRS,
     TOKENS,
     dict(d_model=32, d_kv=8, d_ff=48, num_layers=1, num_heads=4),
@@ -146,7 +157,7 @@ add(
 add(
     "audio",
     "ast-audio",
-    "transformers.ASTModel",
+    "ASTModel",
     {"input_values": Data("floats", (1, 24, 16))},
     LAYER,
     dict(max_length=24, num_mel_bins=16, patch_size=8, frequency_stride=4, time_stride=4),
@@ -154,7 +165,7 @@ add(
 add(
     "audio",
     "encodec",
-    "transformers.EncodecModel",
+    "EncodecModel",
     {"input_values": Data("floats", (1, 1, 64))},
     dict(hidden_size=8, num_filters=4, upsampling_ratios=[4, 2], num_lstm_layers=1),
     dict(codebook_size=16, sampling_rate=800, target_bandwidths=[0.8]),
@@ -162,67 +173,65 @@ add(
 add(
     "audio",
     "moonshine",
-    "transformers.MoonshineForConditionalGeneration",
+    "MoonshineForConditionalGeneration",
     {"input_values": Data("floats", (1, 4000))} | REPLY,
     TOKENS,
     dict(hidden_size=32, intermediate_size=48),
     dict(encoder_num_hidden_layers=1, encoder_num_attention_heads=2),
     dict(decoder_num_hidden_layers=1, decoder_num_attention_heads=2),
 )
-add("audio", "wav2vec2", "transformers.Wav2Vec2ForCTC", WAVE, WAV2VEC)
-add("audio", "wav2vec2-conformer", "transformers.Wav2Vec2ConformerModel", WAVE, WAV2VEC)
-add("audio", "wavlm", "transformers.WavLMModel", WAVE, WAV2VEC)
+add("audio", "wav2vec2", "Wav2Vec2ForCTC", WAVE, WAV2VEC)
+add("audio", "wav2vec2-conformer", "Wav2Vec2ConformerModel", WAVE, WAV2VEC)
+add("audio", "wavlm", "WavLMModel", WAVE, WAV2VEC)
 add(
     "audio",
     "whisper",
-    "transformers.WhisperForConditionalGeneration",
+    "WhisperForConditionalGeneration",
     {"input_features": Data("floats", (1, 8, 32))} | REPLY,
     TWO_STACKS | TOKENS,
     dict(num_mel_bins=8, max_source_positions=16, max_target_positions=16),
 )
 
-add("vision", "beit", "transformers.BeitModel", image(), VIT, use_relative_position_bias=True)
-add(
-    "vision",
-    "convnextv2",
-    "transformers.ConvNextV2Model",
-    image(),
-    dict(num_stages=2, hidden_sizes=[8, 16], depths=[1, 1]),
-)
+vision("beit", "BeitModel", 32, VIT, use_relative_position_bias=True)
+vision("bit", "BitModel", 32, FOUR_STAGES, embedding_size=8, num_groups=2, global_padding="same")
+vision("convnextv2", "ConvNextV2Model", 32, num_stages=2, hidden_sizes=[8, 16], depths=[1, 1])
+vision("cvt", "CvtModel", 32, embed_dim=[8, 12, 24], depth=[1, 2, 3])
 # At another size than it was trained for, as is usual, it resizes its position embeddings.
-add("vision", "dinov2", "transformers.Dinov2Model", image(48, 40), VIT)
-add("vision", "siglip-vision", "transformers.SiglipVisionModel", image(), VIT)
-add(
-    "vision",
-    "swin",
-    "transformers.SwinModel",
-    image(),
-    dict(image_size=32, embed_dim=8, depths=[2, 1], num_heads=[2, 2], window_size=4),
-)
-add("vision", "vit", "transformers.ViTModel", image(), VIT)
-classifier("convnext", "timm.convnext_atto", 64, depths=(1, 1, 1, 1), dims=(8, 16, 24, 32))
-classifier("efficientnet", "timm.test_efficientnet", 64, pad_type="same")
-classifier("eva02", "timm.eva02_tiny_patch14_224", 42, img_size=42, embed_dim=48, depth=1)
-classifier("fastvit", "timm.fastvit_sa12", 64, layers=(1, 1, 1, 1), embed_dims=(8, 16, 32, 64))
-classifier("mlp-mixer", "timm.MlpMixer", 48, img_size=48, num_blocks=1, embed_dim=32)
-classifier("poolformer", "timm.MetaFormer", 64, depths=(1, 1, 1, 1), dims=(8, 16, 24, 32))
-classifier("xcit", "timm.xcit_nano_12_p16_224", 48, embed_dim=32, depth=1, cls_attn_layers=1)
-classifier("densenet", "torchvision.DenseNet", 32, growth_rate=4, block_config=(2, 2))
-classifier("mobilenet-v3", "torchvision.mobilenet_v3_small", 64, width_mult=0.25)
-classifier("resnet", "torchvision.resnet18", 64)
-classifier(
-    "shufflenet-v2",
-    "torchvision.ShuffleNetV2",
+add("vision", "dinov2", "Dinov2Model", image(48, 40), VIT)
+vision(
+    "efficientnet",
+    "EfficientNetModel",
     64,
-    stages_repeats=[2, 1, 1],
-    stages_out_channels=[8, 16, 24, 32, 48],
+    dict(width_coefficient=0.25, depth_coefficient=0.25, hidden_dim=320),
 )
-classifier("squeezenet", "torchvision.squeezenet1_1", 64)
+vision("focalnet", "FocalNetModel", 32, embed_dim=8, depths=[1, 1], image_size=32)
+vision(
+    "levit",
+    "LevitModel",
+    64,
+    dict(image_size=64, hidden_sizes=[16, 32, 48], num_attention_heads=[2, 2, 2]),
+    dict(depths=[1, 1, 1], key_dim=[8, 8, 8]),
+)
+vision("mobilenet-v1", "MobileNetV1Model", 64, depth_multiplier=0.25)
+vision(
+    "mobilevit",
+    "MobileViTModel",
+    64,
+    dict(hidden_sizes=[8, 8, 8], neck_hidden_sizes=[8, 8, 8, 8, 8, 8, 16], expand_ratio=2.0),
+)
+vision("poolformer", "PoolFormerModel", 64, FOUR_STAGES)
+vision("regnet", "RegNetModel", 64, FOUR_STAGES, embedding_size=8, groups_width=4)
+vision("resnet", "ResNetForImageClassification", 64, FOUR_STAGES, embedding_size=8)
+vision("siglip-vision", "SiglipVisionModel", 32, VIT)
+vision("swiftformer", "SwiftFormerModel", 32, depths=[2, 1], embed_dims=[8, 16])
+vision("swin", "SwinModel", 32, SWIN)
+vision("swinv2", "Swinv2Model", 32, SWIN)
+vision("vit", "ViTModel", 32, VIT)
 
 add(
     "detection",
     "detr",
-    "transformers.DetrForObjectDetection",
+    "DetrForObjectDetection",
     image(64, 48),
     TWO_STACKS,
     dict(backbone_config=RESNET | dict(out_features=STAGES[-1:]), num_queries=5),
@@ -230,14 +239,14 @@ add(
 add(
     "detection",
     "owlvit",
-    "transformers.OwlViTForObjectDetection",
+    "OwlViTForObjectDetection",
     SENTENCES | image(),
     dict(text_config=TEXT, vision_config=VIT, projection_dim=32),
 )
 add(
     "detection",
     "rt-detr",
-    "transformers.RTDetrForObjectDetection",
+    "RTDetrForObjectDetection",
     image(64, 64),
     TWO_STACKS,
     dict(backbone_config=RESNET | dict(model_type="rt_detr_resnet", out_features=STAGES[1:])),
@@ -247,7 +256,7 @@ add(
 add(
     "detection",
     "yolos",
-    "transformers.YolosForObjectDetection",
+    "YolosForObjectDetection",
     image(48, 40),
     VIT,
     dict(image_size=[32, 32], num_detection_tokens=5),
@@ -256,7 +265,7 @@ add(
 add(
     "segmentation or depth",
     "depth-anything",
-    "transformers.DepthAnythingForDepthEstimation",
+    "DepthAnythingForDepthEstimation",
     image(48, 32),
     backbone_config=VIT
     | dict(model_type="dinov2", num_hidden_layers=2)
@@ -270,37 +279,44 @@ add(
 )
 add(
     "segmentation or depth",
-    "lraspp",
-    "torchvision.segmentation.lraspp_mobilenet_v3_large",
-    image(64, 64, "input"),
-    CLASSES,
-    weights_backbone=None,
+    "deeplab-v3",
+    "MobileNetV2ForSemanticSegmentation",
+    image(64, 64),
+    dict(depth_multiplier=0.25, output_stride=16),
+)
+add(
+    "segmentation or depth",
+    "glpn",
+    "GLPNForDepthEstimation",
+    image(),
+    PYRAMID,
+    decoder_hidden_size=8,
 )
 add(
     "segmentation or depth",
     "segformer",
-    "transformers.SegformerForSemanticSegmentation",
+    "SegformerForSemanticSegmentation",
     image(),
-    dict(num_encoder_blocks=2, depths=[1, 1], hidden_sizes=[8, 16], num_attention_heads=[1, 2]),
-    dict(sr_ratios=[2, 1], patch_sizes=[7, 3], strides=[4, 2], mlp_ratios=[2, 2]),
+    PYRAMID,
 )
 add(
     "segmentation or depth",
     "upernet",
-    "transformers.UperNetForSemanticSegmentation",
+    "UperNetForSemanticSegmentation",
     image(64, 64),
     dict(backbone_config=RESNET | dict(out_features=STAGES)),
     dict(hidden_size=16, use_auxiliary_head=False),
 )
 
+add("video", "timesformer", "TimesformerModel", CLIP, VIT, num_frames=4)
+add("video", "videomae", "VideoMAEModel", CLIP, VIT, num_frames=4)
 add(
     "video",
-    "swin3d",
-    "torchvision.video.SwinTransformer3d",
-    {"x": Data("floats", (1, 3, 8, 16, 16))},
-    CLASSES,
-    dict(patch_size=[2, 4, 4], embed_dim=8, depths=[2], num_heads=[2], window_size=[2, 2, 2]),
+    "vjepa2",
+    "VJEPA2Model",
+    {"pixel_values_videos": CLIP["pixel_values"]},
+    dict(hidden_size=32, num_attention_heads=2, num_hidden_layers=1),
+    dict(pred_hidden_size=32, pred_num_attention_heads=2, pred_num_hidden_layers=1),
+    dict(crop_size=32, patch_size=16, frames_per_clip=4),
 )
-add("video", "timesformer", "transformers.TimesformerModel", CLIP, VIT, num_frames=4)
-add("video", "videomae", "transformers.VideoMAEModel", CLIP, VIT, num_frames=4)
-add("video", "vivit", "transformers.VivitModel", CLIP, VIT, num_frames=4, tubelet_size=[2, 8, 8])
+add("video", "vivit", "VivitModel", CLIP, VIT, num_frames=4, tubelet_size=[2, 8, 8])

@@ -2,8 +2,6 @@
 
 import copy
 import importlib
-import operator
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -25,27 +23,22 @@ def build(name: str) -> tuple[Any, tuple[torch.Tensor, ...]]:
     try:
         with seeded(0):
             model = _TensorsOnly(_construct(architecture), list(architecture.inputs)).eval()
-        # Seeded again, because a library's first import may draw numbers.
+        # Seeded again, because the library's first import may draw numbers.
         with seeded(0):
             inputs = tuple(map(_draw, architecture.inputs.values()))
             weights.draw(model, inputs)
     except Exception as error:  # the library's code
         raise ConformanceError(
-            f"this {architecture.library} cannot build {name} ({one_line(error)}): "
+            f"this transformers cannot build {name} ({one_line(error)}): "
             "install the version that docs/zoo.md names"
         ) from error
     return model, inputs
 
 
 def _construct(architecture: Architecture) -> Any:
-    library = importlib.import_module(architecture.library)
-    name = architecture.source.partition(".")[2]
+    model_class = getattr(importlib.import_module("transformers"), architecture.model)
     # Entries share their sizes, and a configuration takes apart the dicts that it is given.
-    options = copy.deepcopy(architecture.options)
-    if architecture.library != "transformers":
-        return operator.attrgetter(name)(library.models)(**options)
-    model_class = getattr(library, name)
-    config = model_class.config_class(**options)
+    config = model_class.config_class(**copy.deepcopy(architecture.options))
     config.use_cache = False
     return model_class(config)
 
@@ -73,8 +66,7 @@ class _TensorsOnly(torch.nn.Module):  # type: ignore[misc]
         arguments = dict(zip(self.names, inputs, strict=True))
         if "past_keys" in arguments:
             return self._continue_text(**arguments)
-        result = self.model(**arguments)
-        values = result.values() if isinstance(result, Mapping) else [result]
+        values = self.model(**arguments).values()
         return tuple(value for value in values if isinstance(value, torch.Tensor))
 
     def _continue_text(

@@ -1,4 +1,4 @@
-"""What an entry of the zoo says: where a model comes from, its sizes, and its inputs."""
+"""What an entry of the zoo says: a model's class, its sizes, and its inputs."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
@@ -16,17 +16,9 @@ class Data(NamedTuple):
 class Architecture(NamedTuple):
     name: str
     task: str
-    # A library, then a class of transformers, or a path in `timm.models` or `torchvision.models`.
-    source: str
-    # The arguments of its constructor, or of its configuration in transformers.
+    # The name of a class in transformers.
+    model: str
+    # The arguments of that class's configuration.
     options: Mapping[str, Any]
     # By the name of the argument of `forward`. "past_keys" and "past_values" make a cache.
     inputs: Mapping[str, Data]
-
-    @property
-    def library(self) -> str:
-        return self.source.partition(".")[0]
-
-    @property
-    def packages(self) -> set[str]:
-        return {"timm", "torchvision"} if self.library == "timm" else {self.library}

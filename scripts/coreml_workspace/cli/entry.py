@@ -18,6 +18,7 @@ VERBS = {
     "build": "apply the series on the pin, and make both trees ready to test",
     "test": "run the tests on main and on the patched tree, and compare",
     "hunt": "look for faults of the converter, with PyTorch's own samples",
+    "zoo": "convert small versions of public architectures, and rank what blocks them",
     "reduce": "name the first op at which your model departs from torch",
     "status": "show the patches, what to send next and what is unsaved",
     "save": "write the commits of .work/patched back to patches/",

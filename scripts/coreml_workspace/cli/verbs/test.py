@@ -9,6 +9,7 @@ examples:
   coreml-workspace test --pr 2701             an upstream pull request, against its own base
   coreml-workspace test --each                each patch alone, with only its Depends-On
   coreml-workspace test --model mine.py       your own model, in every cell
+  coreml-workspace test --zoo                 the series, and the zoo's models too
   coreml-workspace test --shard 1/4           a quarter; `merge` joins the results
 
 exit status: 0 GOOD, 1 BAD, 2 UNPROVEN, INVALID, or the run could not start
@@ -52,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("targets", nargs="*", metavar="NAME", help="run only these; the verdict is about them")
     add("-k", dest="keyword", default="", metavar="EXPR", help="only matching cases, as in pytest")
     add("--model", type=Path, metavar="FILE.py", help="a file that defines `model` and `inputs`")
+    add("--zoo", action="store_true", help="also run the models of `zoo` on both trees")
     running.add_budget(parser)
     add("--shard", type=running.shard, metavar="I/N", help="run the I-th of N parts")
     add(
@@ -79,6 +81,7 @@ def run(workspace: Workspace, args: argparse.Namespace) -> int:
         shard=args.shard,
         budget=not args.no_budget,
         accepted=args.changes_test,
+        zoo=args.zoo,
     )
     if args.each:
         each.require_committed(built, args.targets)

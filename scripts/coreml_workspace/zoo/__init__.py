@@ -1,0 +1,1 @@
+"""The results of the zoo on one tree, and their files."""

@@ -1,0 +1,115 @@
+"""The contents of the zoo's results.json, and the figures that follow from them."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Literal, Self
+
+import msgspec
+
+from coreml_conformance import Judgement, Kind, ZooCase
+from coreml_conformance.zoo import ARCHITECTURES
+from coreml_workspace import files
+from coreml_workspace.ab.results.cases import CaseRun
+from coreml_workspace.errors import WorkspaceError
+from coreml_workspace.output import count
+
+# The kind of a case that crashed or hung, could not be built, or met a fault of the reference.
+UNJUDGED = "unjudged"
+
+
+class Model(msgspec.Struct):
+    """One architecture in one cell."""
+
+    name: str
+    cell: str
+    kind: str
+    message: str
+    where: str
+    task: str
+
+    @classmethod
+    def of(cls, case: ZooCase, run: CaseRun) -> Self:
+        entry, judgement = ARCHITECTURES[case.name], run.judgement
+        found = _described(judgement) if judgement else (UNJUDGED, run.first.message, "")
+        return cls(case.name, str(case.cell), *found, entry.task)
+
+
+def _described(judgement: Judgement) -> tuple[str, str, str]:
+    where = judgement.where or judgement.rule
+    # Many translations raise in one shared line, such as MIL's check of an op's inputs.
+    if judgement.kind == Kind.RAISES and len(judgement.suspects) == 1:
+        where += f", translating {judgement.suspects[0]}"
+    return judgement.kind.value, judgement.message, where
+
+
+class Cause(msgspec.Struct):
+    kind: str
+    message: str
+    where: str
+    # The models that it stops first, each with its cells.
+    models: dict[str, list[str]]
+
+
+class Results(msgspec.Struct):
+    format: Literal[1]
+    tree: str
+    shard: tuple[int, int] | None
+    # What the shards of one run have in common.
+    scope: dict[str, object]
+    models: list[Model]
+
+    def causes(self) -> list[Cause]:
+        """Group the models that are not right. The cause that blocks most of them comes first."""
+        found: dict[tuple[str, str], Cause] = {}
+        for model in self.models:
+            if model.kind in (Kind.RIGHT, Kind.UNCAPTURED):
+                continue
+            # Wrong numbers do not show their cause, so each such model counts as one.
+            symptoms: dict[str, str] = {Kind.WRONG: model.name, Kind.MISSING: model.message}
+            key = model.kind, symptoms.get(model.kind, model.where or model.message)
+            cause = found.setdefault(key, Cause(model.kind, model.message, model.where, {}))
+            cause.models.setdefault(model.name, []).append(model.cell)
+        return sorted(found.values(), key=lambda each: (-len(each.models), each.kind != Kind.WRONG))
+
+    def scores(self) -> list[str]:
+        """Give a line for each cell. A model that torch cannot capture counts for nothing."""
+        lines = []
+        for cell in sorted({model.cell for model in self.models}):
+            kinds = Counter(model.kind for model in self.models if model.cell == cell)
+            right, uncaptured = kinds.pop(Kind.RIGHT, 0), kinds.pop(Kind.UNCAPTURED, 0)
+            total = right + kinds.total()
+            parts = [f"{right} of {total} right" + (f" ({100 * right // total}%)" if total else "")]
+            parts += [f"{number} {kind}" for kind, number in sorted(kinds.items())]
+            rest = f"; torch cannot capture {uncaptured} more" if uncaptured else ""
+            lines.append(f"{cell}: {', '.join(parts)}{rest}")
+        return lines
+
+    def headline(self) -> str:
+        shard = f", shard {self.shard[0]}/{self.shard[1]}" if self.shard else ""
+        return f"{count(len({model.name for model in self.models}), 'model')} ({self.tree}{shard})"
+
+
+def in_order(models: list[Model]) -> list[Model]:
+    return sorted(models, key=lambda model: (model.task, model.name, model.cell))
+
+
+def merge(paths: list[Path]) -> Results:
+    shards = list(map(_read, paths))
+    numbers = sorted(shard.shard or (1, 1) for shard in shards)
+    if numbers != [(number + 1, len(shards)) for number in range(len(shards))]:
+        raise WorkspaceError("these are not all the shards of one `zoo`: give each once")
+    if any(shard.scope != shards[0].scope for shard in shards):
+        raise WorkspaceError(
+            "the shards differ in their tree, libraries or options: run them alike"
+        )
+    models = in_order([model for shard in shards for model in shard.models])
+    return msgspec.structs.replace(shards[0], shard=None, models=models)
+
+
+def _read(path: Path) -> Results:
+    try:
+        return msgspec.json.decode(files.read_text(path), type=Results)
+    except msgspec.DecodeError as error:
+        raise WorkspaceError(
+            f"{path} is not the results.json of a `zoo --shard` ({error}): run that again"
+        ) from None

@@ -1,0 +1,175 @@
+"""The zoo and its verb, on a stand-in for transformers. Cases run in this process."""
+
+import json
+import runpy
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from coremltools.converters.mil import Builder as mb
+
+from coreml_conformance import ConformanceError, Kind, parse, running
+from coreml_conformance.zoo import ARCHITECTURES, Architecture, building
+from coreml_conformance.zoo.entry import Data
+from coreml_workspace import cli
+from coreml_workspace.ab.execution import conditions
+from coreml_workspace.ab.execution.runner import Runner
+from coreml_workspace.ab.results.cases import CaseRun, Evidence, Outcome, RunResult
+from coreml_workspace.ab.selection.choosing import Selector
+from coreml_workspace.ab.selection.chosen import Selection
+from coreml_workspace.zoo import files
+
+
+class StandIn(torch.nn.Module):
+    """It starts as the library's models do: with a zero bias, and a branch that is scaled away."""
+
+    config_class = SimpleNamespace
+
+    def __init__(self, config):
+        super().__init__()
+        self.activation = config.activation
+        self.linear = torch.nn.Linear(8, 8)
+        torch.nn.init.zeros_(self.linear.bias)
+        self.scale = torch.nn.Parameter(torch.full((8,), 1e-6))
+
+    def forward(self, x):
+        return {"hidden": x + self.scale * self.activation(self.linear(x)), "cache": None}
+
+
+def branches_on_data(x):
+    return x if x.sum() > 0 else -x
+
+
+ACTIVATIONS = {"a": torch.tanh, "b": torch.erf, "c": torch.erf, "d": branches_on_data}
+
+
+@pytest.fixture
+def stand_ins(monkeypatch):
+    libraries = {"transformers": SimpleNamespace(StandIn=StandIn)}
+    monkeypatch.setattr(building, "importlib", SimpleNamespace(import_module=libraries.get))
+    real = dict(ARCHITECTURES)
+    ARCHITECTURES.clear()
+    for name, activation in ACTIVATIONS.items():
+        inputs = {"x": Data("floats", (2, 8))}
+        ARCHITECTURES[name] = Architecture(
+            name, "toy", "StandIn", {"activation": activation}, inputs
+        )
+    yield
+    ARCHITECTURES.clear()
+    ARCHITECTURES.update(real)
+
+
+@pytest.fixture
+def packages(tmp_path, monkeypatch):
+    """The packages that the verbs find in the venv. Their files go to a temporary folder."""
+    found, describe = {"transformers": "1.0"}, conditions.describe
+
+    async def run_here(self, tree, case_ids, label=""):
+        result = RunResult(Outcome.PASSED, Evidence.REFERENCE)
+        return {i: CaseRun((result,), judgement=running.run(i.generated)) for i in case_ids}
+
+    monkeypatch.chdir(Path(__file__).parents[2])
+    monkeypatch.setattr(files, "folder", lambda workspace: tmp_path / "zoo")
+    monkeypatch.setattr(conditions, "describe", lambda w: replace(describe(w), packages=found))
+    monkeypatch.setattr(Runner, "run", run_here)
+    return found
+
+
+@pytest.fixture
+def zoo(stand_ins, packages, tmp_path):
+    def run(*words):
+        assert cli.main(["zoo", *map(str, words)]) == 0
+        return json.loads((tmp_path / "zoo/results.json").read_text())
+
+    return run
+
+
+def error_of(capsys, *words):
+    capsys.readouterr()
+    assert cli.main(list(map(str, words))) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    return line
+
+
+def test_every_name_makes_a_case_id():
+    assert [parse(f"zoo/export-fp16/{name}").name for name in ARCHITECTURES] == [*ARCHITECTURES]
+
+
+def test_a_model_and_its_inputs_are_always_the_same(stand_ins):
+    (first, inputs), (second, same_inputs) = building.build("a"), building.build("a")
+    assert torch.equal(first(*inputs)[0], second(*same_inputs)[0])
+
+
+@pytest.mark.parametrize(
+    ("op", "fault"),
+    [
+        ("linear", lambda x, weight, bias: mb.linear(x=x, weight=weight)),
+        ("tanh", lambda x: mb.identity(x=x)),
+    ],
+    ids=["a dropped bias", "a fault in a scaled branch"],
+)
+def test_the_weights_show_what_the_initial_ones_would_hide(stand_ins, translate, op, fault):
+    assert running.run("zoo/trace-fp32/a").kind == Kind.RIGHT
+    translate(op, fault)
+    assert running.run("zoo/trace-fp32/a").kind == Kind.WRONG
+
+
+def test_a_library_that_lacks_the_class_gets_one_line(stand_ins):
+    ARCHITECTURES["a"] = ARCHITECTURES["a"]._replace(model="Gone")
+    with pytest.raises(ConformanceError, match="cannot build a "):
+        building.build("a")
+
+
+@pytest.mark.slow
+def test_causes_are_ranked_and_uncaptured_models_do_not_count(zoo, translate, tmp_path, capsys):
+    translate("erf", None)
+    translate("tanh", lambda x: mb.identity(x=x))
+    results = zoo("--cell", "export-fp32")
+    assert results["format"] == 1
+    kinds = [(model["name"], model["kind"]) for model in results["models"]]
+    assert kinds == [("a", "wrong"), ("b", "missing"), ("c", "missing"), ("d", "uncaptured")]
+    output = capsys.readouterr().out
+    assert output.startswith("  2 missing  b, c\n")
+    assert "0 of 3 right (0%), 2 missing, 1 wrong; torch cannot capture 1 more" in output
+    assert "no translation for erf" in (tmp_path / "zoo/zoo.html").read_text()
+    assert runpy.run_path(str(tmp_path / "zoo/b.py"))["model"].model.activation is torch.erf
+
+
+@pytest.mark.slow
+def test_shards_add_up_to_the_whole(zoo, tmp_path, capsys):
+    def shard(name, *words):
+        zoo("--cell", "trace-fp32", *words)
+        return shutil.copy(tmp_path / "zoo/results.json", tmp_path / name)
+
+    whole = zoo("--cell", "trace-fp32")
+    first, second = shard("1", "--shard", "1/2"), shard("2", "--shard", "2/2")
+    assert zoo("--merge", first, second) == whole
+    assert "give each once" in error_of(capsys, "zoo", "--merge", first, first)
+    other = shard("3", "--shard", "2/2", "a")
+    assert "run them alike" in error_of(capsys, "zoo", "--merge", first, other)
+    other.write_text("{}")
+    assert "run that again" in error_of(capsys, "zoo", "--merge", other)
+
+
+def test_an_unknown_model_gets_one_line(packages, capsys):
+    assert "did you mean whisper?" in error_of(capsys, "zoo", "wisper")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [["zoo"], ["test", "--zoo", "--list"]])
+def test_a_missing_library_gets_one_line(packages, capsys, words):
+    packages.clear()
+    assert "run `build --with transformers==" in error_of(capsys, *words)
+
+
+@pytest.mark.slow
+def test_the_option_adds_the_zoo_to_an_ab(stand_ins, packages, monkeypatch, capsys):
+    async def choose_nothing(self):
+        return Selection([], {})
+
+    monkeypatch.setattr(Selector, "choose", choose_nothing)
+    assert cli.main(["test", "--zoo", "--list"]) == 0
+    assert ["8", "the", "zoo"] in map(str.split, capsys.readouterr().out.splitlines())
