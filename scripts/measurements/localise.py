@@ -69,7 +69,7 @@ def main() -> None:
     faults = list(_all_faults("ops.py", SOURCE))
     found: list[Seeded] = []
     named, ratios = 0, []
-    names = sorted(name for name, each in ARCHITECTURES.items() if each.library == "transformers")
+    names = sorted(ARCHITECTURES)
     for name in generator.sample(names, len(names)):
         file, cell = ModelFile(*build(name), WHOLE_MODEL, None), generator.choice(CELLS)
         errors = sum(each.judgement.kind != Kind.WRONG for each in found)

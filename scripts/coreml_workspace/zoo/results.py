@@ -11,7 +11,7 @@ from coreml_conformance.zoo import ARCHITECTURES
 from coreml_workspace import files
 from coreml_workspace.ab.results.cases import CaseRun
 from coreml_workspace.errors import WorkspaceError
-from coreml_workspace.output import count
+from coreml_workspace.output import count, some
 
 # The kind of a case that crashed or hung, could not be built, or met a fault of the reference.
 UNJUDGED = "unjudged"
@@ -26,12 +26,14 @@ class Model(msgspec.Struct):
     message: str
     where: str
     task: str
+    # Where Core ML and the reference differ, under `--runtime both`.
+    disagreements: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, case: ZooCase, run: CaseRun) -> Self:
         entry, judgement = ARCHITECTURES[case.name], run.judgement
         found = _described(judgement) if judgement else (UNJUDGED, run.first.message, "")
-        return cls(case.name, str(case.cell), *found, entry.task)
+        return cls(case.name, str(case.cell), *found, entry.task, run.first.disagreements)
 
 
 def _described(judgement: Judgement) -> tuple[str, str, str]:
@@ -82,6 +84,8 @@ class Results(msgspec.Struct):
             parts += [f"{number} {kind}" for kind, number in sorted(kinds.items())]
             rest = f"; torch cannot capture {uncaptured} more" if uncaptured else ""
             lines.append(f"{cell}: {', '.join(parts)}{rest}")
+        if disputed := sorted({model.name for model in self.models if model.disagreements}):
+            lines.append(f"Core ML and the reference disagree on {some(disputed)}")
         return lines
 
     def headline(self) -> str:

@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("targets", nargs="*", metavar="NAME", help="run only these; the verdict is about them")
     add("-k", dest="keyword", default="", metavar="EXPR", help="only matching cases, as in pytest")
-    add("--model", type=Path, metavar="FILE.py", help="a file that defines `model` and `inputs`")
+    add("--model", type=Path, metavar="FILE", help="your model: a Python, TorchScript or .pt2 file")
     add("--zoo", action="store_true", help="also run the models of `zoo` on both trees")
     running.add_budget(parser)
     add("--shard", type=running.shard, metavar="I/N", help="run the I-th of N parts")
