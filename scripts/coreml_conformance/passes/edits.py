@@ -51,8 +51,8 @@ def edited(graph: Graph, labels: tuple[str, ...]) -> Graph:
 def _of_program(graph: Graph) -> Edits:
     for dtype in ("fp16", "int32"):
         yield f"dtype={dtype}", partial(_retyped, graph, dtype)
-    for target in ("iOS17", "iOS18"):
-        if target > graph.target:
+    for target in ("iOS15", "iOS16", "iOS17", "iOS18"):
+        if target != graph.target:
             yield f"target={target}", partial(replace, graph, target=target)
     sizes = sorted({size for each in graph.inputs for size in each.shape})
     # Where all axes are equally long, a pass that confuses two of them still fits the shapes.

@@ -38,7 +38,6 @@ from coreml_reference.tolerances import SINGLE_OP, Perturbation, rounding_slack
 # These passes exist to change the names, or the types, of a model's inputs and outputs.
 RENAMING = {
     "common::sanitize_input_output_names",
-    "common::dedup_op_and_var_names",
     "mil_backend::sanitize_name_strings",
     "nn_backend::handle_return_inputs_as_outputs",
 }
@@ -274,7 +273,8 @@ def _compare(
         # A NaN or an infinity marks data outside the program's domain, where nothing is promised.
         new = np.where(np.isfinite(old), new, old)
         if difference := value_difference(new, old, most, "the original"):
-            if excuse := _excuse(before.steps(inputs), after.has_fp16):
+            steps = before.steps(inputs)
+            if excuse := _excuse(steps, after.has_fp16) or _hidden_nan(steps, old):
                 return Judgement(Kind.INVALID, excuse)
             return Judgement(Kind.WRONG, f"{name}: {difference}", "values")
     return Judgement(Kind.RIGHT)
@@ -298,6 +298,13 @@ def _excuse(steps: list[Intermediate], in_fp16: bool) -> str:
         ):
             return f"{name} is too large for fp16"
     return ""
+
+
+def _hidden_nan(steps: list[Intermediate], result: Array) -> str:
+    """An op such as argmax hides which elements came from data outside the program's domain."""
+    floats = (each for each in steps if getattr(each.value, "dtype", np.dtype(int)).kind == "f")
+    name = next((each.name for each in floats if np.isnan(each.value).any()), "")
+    return f"{name} has a NaN" if name and not np.isnan(result).any() else ""
 
 
 def _allowances(
