@@ -62,6 +62,11 @@ def test_a_difference_that_reaches_no_output_is_passed_over(reduce, translate):
     assert reduce("return torch.neg(x.cos().softmax(1).minimum(x))")["op"] == "neg"
 
 
+def test_an_op_that_magnifies_rounding_is_no_fault(reduce, translate):
+    translate("neg", lambda x: mb.sub(x=2e-6, y=x))
+    assert reduce("return (torch.neg(x) + x) * 1e4")["cause"].startswith("fp32 rounding")
+
+
 def test_a_missing_op(reduce, translate):
     translate("neg", None)
     found = reduce(kind=Kind.MISSING)
@@ -105,7 +110,7 @@ def test_a_lost_write_is_blamed_on_the_write(reduce, monkeypatch):
 
     # Without the passes over torch's graph, no write through a view reaches its base.
     for name in [name for name in vars(converter) if "inplace" in name or "assign" in name]:
-        monkeypatch.setattr(converter, name, lambda *_: None)
+        monkeypatch.setattr(converter, name, lambda *_, **__: None)
     found = reduce("x[0].mul_(3); return x.sin()")
     assert (found["op"], len(found["ops"])) == ("mul_", 3)
 

@@ -57,7 +57,7 @@ def report(path: Path, named: list[str], folder: Path) -> Iterator[str]:
             result = reduction.reduce(folder)
         yield from (f"  {label:10}{text}" for label, text in result.rows())
         if not result.excerpt:
-            yield "It shows in no model written from the graph's ops, so none was saved."
+            yield "No smaller model was found that shows it, so none was written."
             return
         number = len(result.excerpt.nodes)
         yield f"Smallest model, {number} op{'s' * (number > 1)}: {folder / files.MODEL}"

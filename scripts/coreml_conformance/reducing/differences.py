@@ -77,6 +77,8 @@ class Comparison:
                     values.update(node.call(cloned(arguments) if node.is_in_place else arguments))
             if node in wanted:
                 yield node, self.difference(node, values)
+            # Even a difference that counts as noise must be handed on, since an op may magnify it.
+            if self.is_known(node):
                 values.update({name: self._as_torch(name) for name in node.outputs})
 
     def _as_torch(self, name: str) -> Any:

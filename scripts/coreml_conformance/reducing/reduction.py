@@ -49,7 +49,10 @@ class Reduction:
             search = Search(self.judgement, self.cell, tolerance, self._stages, runs, self._folder)
             departure = search.first_departure()
             shows = partial(self._shows, departure)
-            excerpt = Shrinker(Dataflow(runs), departure.node, shows).smallest()
+            # Rounding that builds up over a whole model leaves nothing to cut, at a high cost.
+            is_rounding = departure.cause in (Cause.ROUNDING, Cause.FP32_ROUNDING)
+            shrinker = Shrinker(Dataflow(runs), departure.node, shows)
+            excerpt = shrinker.smallest(may_be_whole=not is_rounding)
         departure = _at_its_cause(departure, excerpt)
         if excerpt:
             files.write_model(excerpt, self.cell, self.file, folder)

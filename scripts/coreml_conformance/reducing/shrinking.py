@@ -18,13 +18,13 @@ class Shrinker:
         self._answers: dict[object, bool] = {}
         self._verbatim = False
 
-    def smallest(self) -> Excerpt | None:
+    def smallest(self, *, may_be_whole: bool) -> Excerpt | None:
         """Grow from the node until the departure shows, then drop what it does not need."""
         if not self._try([self.node]):
             # The call as people write it may take another overload than the model's did.
             self._verbatim = True
             self._verbatim = self._try([self.node])
-        nodes = next((each for each in self._growing() if self._try(each)), None)
+        nodes = next((each for each in self._growing(may_be_whole) if self._try(each)), None)
         if nodes is None:
             return None
         step = len(nodes) // 2
@@ -38,7 +38,7 @@ class Shrinker:
         data = next(each for each in reversed(Data) if self._try(nodes, each))
         return Excerpt(self.flow, nodes, data, self._verbatim)
 
-    def _growing(self) -> Iterator[list[Node]]:
+    def _growing(self, may_be_whole: bool) -> Iterator[list[Node]]:
         run = self.flow.runs[0]
         children: dict[Node, list[Node]] = {node: [] for node in run.graph.nodes}
         for node in run.graph.nodes:
@@ -51,7 +51,8 @@ class Shrinker:
         # A pass may act only if a value has another reader.
         around = _nearest(self.node, lambda node: [*run.parents(node), *children[node]])
         yield from (before[:1], before[:2], before[:4], latest[:10], around[:12], before[:40])
-        yield around
+        if may_be_whole:
+            yield around
 
     def _try(self, nodes: Sequence[Node], data: Data = Data.EXACT) -> bool:
         if all(node.op == OUTPUT for node in nodes):
