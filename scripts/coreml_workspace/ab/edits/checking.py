@@ -34,6 +34,8 @@ class EditChecker:
         shard = self.criteria.shard
         if shard and shard[0] != 1:  # The first shard checks the edits for all.
             return [], []
+        if self.criteria.model and not self.criteria.names:  # No test has a part in this verdict.
+            return [], []
         edits = edits_of(self.runner.sources, self.subject, self.criteria.accepted)
         edited = await gather(*map(self._check, edits))
         return edited, [self._complaint(one) for one in edited if one.harms and not one.declared]
