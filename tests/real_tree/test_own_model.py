@@ -16,6 +16,7 @@ def test_a_model_is_judged_in_every_cell_and_afresh_after_an_edit(tmp_path):
     tool("test", "--model", file, status=0)
     cases = results()["tests"]
     assert [(c["verdict"], c["patched"]["evidence"]) for c in cases] == [("fixed", "reference")] * 9
+    assert not results()["edited_tests"]
 
     file.write_text(MODEL.replace("circular", "zeros"))
     tool("test", "--model", file, status=0)
