@@ -65,7 +65,7 @@ def _tests(results: Results, before: str) -> list[str]:
     tallies = [
         _tally("of this change's tests", own),
         _tally("of other tests in their classes, or that execute the changed code", others),
-        _tally("made from PyTorch's own op samples, alone and paired with other ops", generated),
+        _tally("generated from PyTorch's op samples or the passes' own tests", generated),
     ]
     left_out = sum(reason.left_out or 0 for reason in results.selection.reasons)
     if left_out:
