@@ -25,6 +25,10 @@ BLENDS = Skip("it weighs and adds elements, and 0 * inf is up to the kernel", _h
 NEEDS_FINITE = Skip("it is undefined for an infinity", _has_infinities)
 FOR_FLOATS = Skip("models apply it to floats only", lambda case: case.dtype != "float")
 NOT_FOR_MASKS = Skip("models do not order or fill a mask so", lambda case: case.dtype == "bool")
+TIES_IN_FP16 = Skip(
+    "fp16 cannot keep so many values apart, and the order of ties is open",
+    lambda case: building.build(case).inputs[0].value.numel() > 2048,
+)
 
 # Masks are skipped for every other elementwise op, since these few are all that combine or cast.
 ELEMENTWISE_ON_MASKS = {
@@ -64,7 +68,7 @@ SKIPS = {
     "addbmm": [BLENDS, FOR_FLOATS],
     "addmm": [BLENDS, FOR_FLOATS],
     "addmv": [BLENDS, FOR_FLOATS],
-    "argsort": [NOT_FOR_MASKS],
+    "argsort": [NOT_FOR_MASKS, TIES_IN_FP16],
     "as_strided_scatter": [NOT_FOR_MASKS],
     "baddbmm": [BLENDS, FOR_FLOATS],
     "bmm": [BLENDS],
@@ -197,7 +201,7 @@ SKIPS = {
     "select_scatter": [NOT_FOR_MASKS],
     "slice_scatter": [NOT_FOR_MASKS],
     "softmax": [FOR_FLOATS],
-    "sort": [NOT_FOR_MASKS],
+    "sort": [NOT_FOR_MASKS, TIES_IN_FP16],
     "special.airy_ai": [FOR_FLOATS],
     "special.bessel_j0": [FOR_FLOATS],
     "special.bessel_j1": [FOR_FLOATS],
