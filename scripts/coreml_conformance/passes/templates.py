@@ -21,6 +21,7 @@ import numpy as np
 import pytest
 from coremltools.converters.mil.converter import _reset_conversion_state
 from coremltools.converters.mil.mil.passes.graph_pass import AbstractGraphPass
+from coremltools.converters.mil.mil.passes.pass_registry import PASS_REGISTRY
 
 from coreml_conformance.passes import extra_templates
 from coreml_conformance.passes.edits import resized
@@ -107,6 +108,7 @@ def load(template: str) -> Template | None:
     _reset_conversion_state()
     with (
         seeded(0),
+        _registry_restored(),
         mock.patch.object(AbstractGraphPass, "__call__", take),
         contextlib.redirect_stdout(io.StringIO()),
         warnings.catch_warnings(action="ignore"),
@@ -114,6 +116,15 @@ def load(template: str) -> Template | None:
     ):
         (getattr(owner(), test.__name__) if owner else test)(**arguments)
     return found[0] if found else None
+
+
+@contextlib.contextmanager
+def _registry_restored() -> Iterator[None]:
+    """A test may register a pass or set its options, and is stopped before it undoes that."""
+    with contextlib.ExitStack() as stack:
+        for state in (PASS_REGISTRY.passes, *map(vars, PASS_REGISTRY.passes.values())):
+            stack.enter_context(mock.patch.dict(state))
+        yield
 
 
 _PARAM = type(pytest.param())
