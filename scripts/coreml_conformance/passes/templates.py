@@ -121,8 +121,9 @@ def load(template: str) -> Template | None:
 @contextlib.contextmanager
 def _registry_restored() -> Iterator[None]:
     """A test may register a pass or set its options, and is stopped before it undoes that."""
+    passes = [each for each in PASS_REGISTRY.passes.values() if isinstance(each, AbstractGraphPass)]
     with contextlib.ExitStack() as stack:
-        for state in (PASS_REGISTRY.passes, *map(vars, PASS_REGISTRY.passes.values())):
+        for state in (PASS_REGISTRY.passes, *map(vars, passes)):
             stack.enter_context(mock.patch.dict(state))
         yield
 
