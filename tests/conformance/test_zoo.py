@@ -90,7 +90,9 @@ def zoo(stand_ins, packages, tmp_path):
 def error_of(capsys, *words):
     capsys.readouterr()
     assert cli.main(list(map(str, words))) == 2
-    [line] = capsys.readouterr().err.splitlines()
+    # These tests share the project's workspace, so one may say that it waits for another.
+    lines = capsys.readouterr().err.splitlines()
+    [line] = [each for each in lines if "waiting" not in each.lower()]
     return line
 
 
@@ -154,6 +156,7 @@ def test_shards_add_up_to_the_whole(zoo, tmp_path, capsys):
     assert "run that again" in error_of(capsys, "zoo", "--merge", other)
 
 
+@pytest.mark.slow
 def test_an_unknown_model_gets_one_line(packages, capsys):
     assert "did you mean whisper?" in error_of(capsys, "zoo", "wisper")
 
