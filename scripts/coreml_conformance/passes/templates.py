@@ -125,6 +125,11 @@ def _registry_restored() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for state in (PASS_REGISTRY.passes, *map(vars, passes)):
             stack.enter_context(mock.patch.dict(state))
+        # Some passes keep their options on their class.
+        for owner in map(type, passes):
+            for name, value in vars(owner).items():
+                if not name.startswith("__") and not callable(value):
+                    stack.callback(setattr, owner, name, value)
         yield
 
 
