@@ -121,12 +121,10 @@ def load(template: str) -> Template | None:
 @contextlib.contextmanager
 def _registry_restored() -> Iterator[None]:
     """A test may register a pass or set its options, and is stopped before it undoes that."""
-    passes = [each for each in PASS_REGISTRY.passes.values() if isinstance(each, AbstractGraphPass)]
     with contextlib.ExitStack() as stack:
-        for state in (PASS_REGISTRY.passes, *map(vars, passes)):
-            stack.enter_context(mock.patch.dict(state))
-        # Some passes keep their options on their class.
-        for owner in map(type, passes):
+        stack.enter_context(mock.patch.dict(PASS_REGISTRY.passes))
+        # The registry makes a new object for each use, so only an option on the class lasts.
+        for owner in filter(inspect.isclass, PASS_REGISTRY.passes.values()):
             for name, value in vars(owner).items():
                 if not name.startswith("__") and not callable(value):
                     stack.callback(setattr, owner, name, value)
