@@ -28,15 +28,7 @@ def run(
         tolerance = WHOLE_MODEL[case.cell.precision]
         return judge(*zoo.build(case.name), case.cell, tolerance=tolerance, keep=keep, debug=debug)
     if isinstance(case, ModelCase):
-        file = model_file.load(case.path)
-        return judge(
-            file.model,
-            file.inputs,
-            case.cell.at(file.target or case.cell.target),
-            tolerance=file.tolerances[case.cell.precision],
-            keep=keep,
-            debug=debug,
-        )
+        return model_file.load(case.path).judge(case.cell, keep=keep, debug=debug)
     try:
         snippet = building.build(case)
     except InvalidSample as reason:
