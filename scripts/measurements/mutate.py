@@ -72,19 +72,20 @@ def own_tests(bench: Workbench, fault: Fault, folder: str) -> list[str]:
 
 def try_fault(bench: Workbench, fault: Fault, folder: str) -> Finding:
     source = bench.on_pin(fault.path)
-    patch = bench.patch_file({fault.path: fault.applied_to(source)})
-    default, tests = _test(bench, patch), own_tests(bench, fault, folder)
+    change = {fault.path: fault.applied_to(source)}
+    default, tests = bench.test_patch(change), own_tests(bench, fault, folder)
     caught = _regresses(default, tests)
     if tests and not caught and default["status"] != "INVALID":
+        patch = bench.patch_file(change)
         listed = bench.nox("test", "--", "--patch", patch, "--list", *tests, allowed=(0, 2)).output
         size = int(found[1]) if (found := re.search(r"(\d+) cases?, each", listed)) else 0
         shard = f"1/{size // MOST_OWN_CASES + 1}"
-        caught = _regresses(_test(bench, patch, "--shard", shard, *tests), tests)
+        caught = _regresses(bench.test_patch(change, "--shard", shard, *tests), tests)
     finding = Finding(asdict(fault), default["status"], tests, caught)
     if finding.status != "GOOD" or fault.at_import:
         return finding
     ids_run = [case["id"] for case in default["tests"]]
-    tripped = _test(bench, bench.patch_file({fault.path: _tripwire(source, fault)}), *ids_run)
+    tripped = bench.test_patch({fault.path: _tripwire(source, fault)}, *ids_run)
     return replace(finding, was_executed=tripped["status"] == "BAD")
 
 
@@ -95,11 +96,6 @@ def _tripwire(source: str, fault: Fault) -> str:
     indent = text[: len(text) - len(text.lstrip())]
     trip = f"{indent}elif 1 / 0: pass" if text.lstrip().startswith("elif") else f"{indent}1 / 0"
     return "\n".join([*lines[: fault.statement - 1], trip, *lines[fault.statement - 1 :]])
-
-
-def _test(bench: Workbench, patch: str, *words: str) -> Any:
-    bench.nox("test", "--", "--patch", patch, "--timeout", "60", *words, allowed=(0, 1, 2))
-    return bench.results()
 
 
 def _regresses(results: Any, tests: list[str]) -> bool:

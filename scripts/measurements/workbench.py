@@ -82,6 +82,12 @@ class Workbench:
         command = ["git", "-C", str(self.workspace.patched), "show", f"pin:{path}"]
         return subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout
 
+    def test_patch(self, contents: dict[str, str], *words: str) -> Any:
+        """Return the results of `test --patch` for a change that gives files these contents."""
+        patch = self.patch_file(contents)
+        self.nox("test", "--", "--patch", patch, "--timeout", "60", *words, allowed=(0, 1, 2))
+        return self.results()
+
     def patch_file(self, contents: dict[str, str]) -> str:
         """A diff that gives these files of the pin these contents."""
         repo = self.workspace.patched

@@ -101,11 +101,6 @@ def rewrites(starts: Sequence[PassCase], seed: int = 0) -> Iterator[tuple[PassCa
         yield case, _rewritten(case.name, program)
 
 
-def rewrite(case: PassCase) -> str:
-    """Say of one case what `rewrites` does."""
-    return _rewritten(case.name, _built(lambda: graph_of(case)))
-
-
 def _programs(start: PassCase, seed: int) -> Iterator[tuple[PassCase, Any]]:
     if not (template := templates.load(start.template)):
         return
