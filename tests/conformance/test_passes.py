@@ -50,6 +50,14 @@ def halving():
     return prog
 
 
+def test_a_tiny_constant_is_judged_as_a_conversion_would_fold_it():
+    @mb.program([mb.TensorSpec((2,))])
+    def prog(x):
+        return mb.pow(x=x, y=1e-10)
+
+    assert judge_pass("common::add_fp16_cast", prog, [np.float32([0, 1])]).kind == Kind.RIGHT
+
+
 def through_fp16(op):
     half = mb.mul(x=mb.cast(x=op.x, dtype="fp16", before_op=op), y=np.float16(0.5), before_op=op)
     return mb.cast(x=half, dtype="fp32", before_op=op)
