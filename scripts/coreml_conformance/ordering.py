@@ -2,7 +2,7 @@
 
 import heapq
 import random
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
@@ -19,14 +19,15 @@ class NoveltyOrder:
     """This prefers the items whose features have been seen least."""
 
     def __init__(self) -> None:
-        self.seen: Counter[Hashable] = Counter()
+        self.weights: defaultdict[Hashable, float] = defaultdict(lambda: 1.0)
 
     def novelty(self, features: Collection[Hashable]) -> float:
         # Powers of two add up exactly, whatever order a set yields them in.
-        return sum(0.25 ** min(self.seen[feature], 16) for feature in features)
+        return sum(map(self.weights.__getitem__, features))
 
     def note(self, features: Collection[Hashable]) -> None:
-        self.seen.update(features)
+        for feature in features:
+            self.weights[feature] = max(self.weights[feature] / 4, 0.25**16)
 
     def order(self, features: Mapping[T, Collection[Hashable]]) -> Iterator[T]:
         """Yield the keys, the most novel first as `note` updates them. Ties keep their order."""
