@@ -13,13 +13,11 @@ from coreml_workspace.ab.execution.runner import Runner, gather
 from coreml_workspace.ab.execution.store import digest
 from coreml_workspace.ab.execution.tree import InvalidRun, Tree, as_on_disk
 from coreml_workspace.ab.results import verdicts
-from coreml_workspace.ab.results.cases import CaseRun, ListedCase
+from coreml_workspace.ab.results.cases import CaseRun
 from coreml_workspace.ab.results.conclusion import conclude
 from coreml_workspace.ab.results.document import Findings, Pin, Results, TreeFacts
 from coreml_workspace.ab.results.ids import NodeId
-from coreml_workspace.ab.selection import zoo
 from coreml_workspace.ab.selection.choosing import Selector
-from coreml_workspace.ab.selection.chosen import Selection
 from coreml_workspace.ab.selection.subject import Criteria, Subject
 from coreml_workspace.git.run import tree_of
 from coreml_workspace.output import some
@@ -90,19 +88,10 @@ def _question(runner: Runner, subject: Subject, criteria: Criteria) -> str:
     )
 
 
-async def choose(runner: Runner, criteria: Criteria, selector: Selector) -> Selection:
-    """The whole zoo is chosen, and the store then supplies each model that a change misses."""
-    # This comes first, so that a missing library does not wait for a survey.
-    cases = zoo.choose(runner.conditions.environment.packages) if criteria.zoo else []
-    selection = await selector.choose()
-    selection.add("the zoo", map(ListedCase.of_generated, cases))
-    return selection
-
-
 async def _choose_and_run(
     runner: Runner, subject: Subject, criteria: Criteria, selector: Selector
 ) -> Findings:
-    selection = await choose(runner, criteria, selector)
+    selection = await selector.choose()
     if selection.invalid:
         return Findings(selection=selector.facts(), invalid=selection.invalid)
     # Some neighbours are worth running only if the two trees' models differ in these few cases.

@@ -1,6 +1,5 @@
 """What an A/B would run, why, and about how long it would take."""
 
-from coreml_workspace.ab import comparison
 from coreml_workspace.ab.execution.runner import Runner
 from coreml_workspace.ab.execution.tree import InvalidRun
 from coreml_workspace.ab.selection.choosing import Selector
@@ -26,7 +25,7 @@ async def describe(runner: Runner, subjects: list[Subject], criteria: Criteria) 
 async def _lines(runner: Runner, subject: Subject, criteria: Criteria) -> list[str]:
     selector, trees = Selector(runner, subject, criteria), (subject.main, subject.patched)
     try:
-        selection = await comparison.choose(runner, criteria, selector)
+        selection = await selector.choose()
         probes = [runner.stored(tree, selector.generated.probes) for tree in trees]
         await selector.generated.follow_up(*probes)
     except InvalidRun as error:

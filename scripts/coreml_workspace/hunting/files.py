@@ -15,6 +15,7 @@ from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.files import new_folder
 from coreml_workspace.output import count, say, some
 from coreml_workspace.report import html
+from coreml_workspace.sharding import require_one_run
 from coreml_workspace.workspace import Workspace
 
 FINDINGS, PAGE = "findings.json", "hunt.html"
@@ -116,11 +117,8 @@ def merge(files: list[Path]) -> Report:
             raise WorkspaceError(
                 f"{file} is not the {FINDINGS} of a `hunt --shard` ({error}): run that again"
             ) from None
-    total = shards[0]["shard"][1]
-    if sorted(shard["shard"] for shard in shards) != [[n + 1, total] for n in range(total)]:
-        raise WorkspaceError(f"these are not the {count(total, 'shard')} of a hunt: give each once")
-    if any(shard["scope"] != shards[0]["scope"] for shard in shards):
-        raise WorkspaceError("the shards differ in their tree or options: run them again, alike")
+    places = [tuple(shard["shard"]) for shard in shards]
+    require_one_run("hunt", places, [shard["scope"] for shard in shards])
     found = [finding for shard in shards for finding in shard["findings"]]
     passes = dict(sorted(item for shard in shards for item in shard.get("passes", {}).items()))
     return dict(

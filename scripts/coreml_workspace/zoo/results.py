@@ -12,6 +12,7 @@ from coreml_workspace import files
 from coreml_workspace.ab.results.cases import CaseRun
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.output import count, some
+from coreml_workspace.sharding import require_one_run
 
 # The kind of a case that crashed or hung, could not be built, or met a fault of the reference.
 UNJUDGED = "unjudged"
@@ -99,13 +100,8 @@ def in_order(models: list[Model]) -> list[Model]:
 
 def merge(paths: list[Path]) -> Results:
     shards = list(map(_read, paths))
-    numbers = sorted(shard.shard or (1, 1) for shard in shards)
-    if numbers != [(number + 1, len(shards)) for number in range(len(shards))]:
-        raise WorkspaceError("these are not all the shards of one `zoo`: give each once")
-    if any(shard.scope != shards[0].scope for shard in shards):
-        raise WorkspaceError(
-            "the shards differ in their tree, libraries or options: run them alike"
-        )
+    places = [shard.shard or (1, 1) for shard in shards]
+    require_one_run("zoo", places, [shard.scope for shard in shards])
     models = in_order([model for shard in shards for model in shard.models])
     return msgspec.structs.replace(shards[0], shard=None, models=models)
 

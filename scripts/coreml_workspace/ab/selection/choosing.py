@@ -10,7 +10,7 @@ from coreml_workspace.ab.results import ids
 from coreml_workspace.ab.results.cases import ListedCase
 from coreml_workspace.ab.results.document import SelectionFacts
 from coreml_workspace.ab.results.ids import NodeId
-from coreml_workspace.ab.selection import budget, changed_code, changed_tests, passes, reach
+from coreml_workspace.ab.selection import budget, changed_code, changed_tests, passes, reach, zoo
 from coreml_workspace.ab.selection.changed_code import ChangedSymbol
 from coreml_workspace.ab.selection.chosen import Selection
 from coreml_workspace.ab.selection.generated import GeneratedCases
@@ -44,6 +44,16 @@ class Selector:
             )
 
     async def choose(self) -> Selection:
+        # The zoo is listed first, so that a missing library does not wait for a survey.
+        models = (
+            zoo.choose(self.runner.conditions.environment.packages) if self.criteria.zoo else []
+        )
+        await self._add_tests()
+        # All of it is chosen, and the store then supplies each model that the change misses.
+        self.selection.add("the zoo", map(ListedCase.of_generated, models))
+        return self.selection
+
+    async def _add_tests(self) -> None:
         subject, selection = self.subject, self.selection
         survey, symbols = Survey(self.runner, subject.surveyed), selection.symbols
         if tree_of(self.runner.workspace.patched, subject.base) != survey.tree.id:
@@ -53,7 +63,7 @@ class Selector:
         if self.named or self.criteria.model:
             await self._add_named()
             reach.note_what_else_is_reached(selection, survey, symbols)
-            return selection
+            return
         if lost := sorted({op for symbol in selection.symbols for op in symbol.lost_ops}):
             selection.unproven.append(
                 f"no translation is registered for {some(lost)} any more: register it again, or "
@@ -67,14 +77,13 @@ class Selector:
         await self._add_classes()
         if self.criteria.keyword:
             await self._add_matching(survey, symbols)
-            return selection
+            return
         # The survey has the old cases of an edited test, which the patched tree may not have.
         excluded = {*selection.targets, *(test for test in self.tests.edited if test.names)}
         slices = self.slices if self.sweeps and not is_series else []
         await reach.add_reached(selection, survey, symbols, slices, excluded, self.criteria.budget)
         await self.generated.add(symbols)
         await passes.add_cases(self.runner, subject, selection, self.criteria.budget)
-        return selection
 
     def facts(self) -> SelectionFacts:
         """Describe what has been chosen so far, for results.json."""
