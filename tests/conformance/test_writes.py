@@ -5,8 +5,9 @@ import itertools
 import pytest
 import torch
 
-from coreml_conformance import Kind, parse
+from coreml_conformance import Judgement, Kind, parse
 from coreml_conformance.hunting.depths import hunt_cases
+from coreml_conformance.hunting.reproducers import upstream_test
 from coreml_conformance.running import run
 from coreml_conformance.samples import building, listing, writes
 from coreml_conformance.samples.neighbours import neighbour_cases
@@ -30,6 +31,13 @@ def test_a_dropped_write_is_wrong(translate):
     assert run(case).kind == Kind.RIGHT
     translate("mul", lambda x, _: x, named=False)
     assert run(case).kind == Kind.WRONG
+
+
+@pytest.mark.parametrize("capture", ["trace", "script"])
+def test_a_findings_test_scripts_the_model_if_its_cell_did(capture):
+    case = parse(f"write@view:0/float/fixed/{capture}-fp32")
+    test = upstream_test(building.build(case), case, Judgement(Kind.WRONG))
+    assert ("use_scripting=True" in test) == (capture == "script")
 
 
 @pytest.mark.slow

@@ -73,6 +73,8 @@ def upstream_test(snippet: Snippet, case: SampleCase, judgement: Judgement) -> s
     options.append("compute_unit=compute_unit")
     if case.cell.target:
         options.append(f"minimum_deployment_target=ct.target.{case.cell.target}")
+    if case.cell.capture == "script":
+        options.append("use_scripting=True")
     is_saved = case.cell.capture == "saved"
     lines = [snippet.class_source()]
     if snippet.resized_inputs:
