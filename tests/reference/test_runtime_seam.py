@@ -20,7 +20,7 @@ from coreml_conformance import Kind
 from coreml_conformance.judging import judge
 from coreml_reference import ReferenceFault
 from coreml_reference.nn.network import Network
-from coreml_reference.testing import core_ml, held_inputs, upstream
+from coreml_reference.testing import core_ml, held_inputs, observation, upstream
 from coreml_reference.testing.observation import Observation
 from saved_models import Name, borders, floats, layer, network, op, program
 
@@ -55,6 +55,18 @@ def test_core_ml_stays_in_place_unless_the_reference_is_asked_for(
     seen = install(runtime, apple_proxy({"y": -X}))
     np.testing.assert_array_equal(predict(path, DOUBLE)["y"], result)
     assert (seen.evidence, seen.disagreements) == (evidence, [])
+
+
+def test_a_loop_of_predictions_does_not_keep_all_their_inputs(install, path, monkeypatch):
+    monkeypatch.setattr(observation, "MOST_KEPT_BYTES", 3 * X.nbytes)
+    seen = install("reference", None)
+    model = ct.models.MLModel(str(network(path, {"x": X}, DOUBLE)))
+    inputs = []
+    for _ in range(5):
+        inputs.append(weakref.ref(x := X.copy()))
+        model.predict({"x": x})
+    assert [each() is not None for each in inputs] == [False, False, False, True, True]
+    assert [each.model for each in seen.predictions] == [0] * 5
 
 
 @pytest.mark.parametrize("runtime", ["coreml", "both"])

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+# A stress test predicts on gigabytes in a loop, and keeping them all would fill the memory.
+MOST_KEPT_BYTES = 2**28
+
 
 class Prediction(NamedTuple):
     """This records one call of a model's `predict`, and how to repeat it if that is possible."""
@@ -15,6 +18,11 @@ class Prediction(NamedTuple):
     # Its model's place among the test's, and what the test compared each output with.
     model: int
     expected: dict[str, Any]
+
+    @property
+    def nbytes(self) -> int:
+        parts = (self.inputs, self.outputs, self.expected)
+        return sum(getattr(value, "nbytes", 0) for part in parts for value in part.values())
 
 
 @dataclass
@@ -37,6 +45,17 @@ class Observation:
     predictions: list[Prediction] = field(default_factory=list)
     # Whether the last comparison since the last prediction held. None if there has been none.
     matched: bool | None = None
+
+    def add(self, prediction: Prediction) -> None:
+        """Record a prediction. If the earlier ones are too large, the oldest lose their values."""
+        kept = sum(each.nbytes for each in self.predictions)
+        for i, old in enumerate(self.predictions):
+            if kept <= MOST_KEPT_BYTES:
+                break
+            kept -= old.nbytes
+            self.predictions[i] = Prediction({}, {}, None, old.model, {})
+        self.predictions.append(prediction)
+        self.matched = None
 
     @property
     def evidence(self) -> str:

@@ -108,8 +108,7 @@ class LoadedModel:
         seen.runtime = "reference" if self.apple is None else "coreml"
         # A prediction that changes a state cannot be repeated.
         again = self._predict_again if state is None else None
-        seen.predictions.append(Prediction(dict(inputs), outputs, again, self.number, {}))
-        seen.matched = None
+        seen.add(Prediction(dict(inputs), outputs, again, self.number, {}))
         return outputs
 
     def _ask_reference(self, seen: Observation, method: Callable[..., Any], *arguments: Any) -> Any:
