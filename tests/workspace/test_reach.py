@@ -42,6 +42,10 @@ def untested(x):
 
 def flipud(x):
     raise NotImplementedError
+
+
+def stressed(x):
+    return -x
 """
 UPSTREAM = FILES | {
     MORE: SOURCE,
@@ -59,6 +63,11 @@ class TestCumSum:
     @pytest.mark.parametrize("axis", range(5))
     def test_cumsum(self, x, axis, compare):
         compare(more.cumsum(x, axis), x + axis)
+
+
+@pytest.mark.slow
+def test_stress(compare):
+    compare(more.stressed(more.scale(2)), -2)
 
 
 def test_vision():
@@ -159,6 +168,13 @@ def test_code_that_nothing_executed_is_unproven(ws, old, new, cause):
     output = review(ws, old, new, status=2)
     assert f"unproven: no passing case executed {cause}" in output
     assert output.splitlines()[-2].startswith("UNPROVEN")
+
+
+def test_a_test_marked_slow_runs_only_for_code_that_no_other_reaches(ws):
+    review(ws, 'x * SCALES["one"]', 'SCALES["one"] * x')
+    assert functions(ws) == {"test_scale"}
+    review(ws, "return -x", "return x", status=1)
+    assert verdicts(ws) == {"test_stress": "regressed"}
 
 
 def test_a_table_is_traced_to_what_uses_it(ws):

@@ -67,6 +67,7 @@ class ListedCase:
     covers: bool = True
     # Its parameters as "name=value", if they were asked for.
     values: frozenset[str] = frozenset()
+    is_marked_slow: bool = False
 
     @classmethod
     def of_generated(cls, case: CaseId) -> Self:

@@ -62,23 +62,36 @@ class Survey:
         return [case_id for case_id in self.runs if case_id in hits] if hits else []
 
     async def extend_for(self, symbols: list[ChangedSymbol]) -> None:
-        """Survey the suites for these changes and, for what those miss, the tests nearby."""
+        """Survey the suites for these changes and, for what those miss, the tests nearby.
+
+        Of those nearby, the ones that upstream marks as slow take minutes, and are the last resort.
+        """
         files = self._test_files()
         await self.add(file for symbol in symbols for file in _suites(symbol, files))
-        missed = [
-            symbol for symbol in symbols if symbol.on_main and not self.reaching(symbol.nearest)
-        ]
-        missed += [symbol for symbol in symbols if not _suites(symbol, files)]
-        await self.add(file for symbol in missed for file in self._nearby(symbol, files))
+        missed = [each for each in symbols if self._misses(each) or not _suites(each, files)]
+        nearby = (file for symbol in missed for file in self._nearby(symbol, files))
+        cases = self._take(await self._list_new(nearby))
+        await self._run([case for case in cases if not case.is_marked_slow])
+        needed = {
+            file for each in missed if self._misses(each) for file in self._nearby(each, files)
+        }
+        await self._run([c for c in cases if c.is_marked_slow and needed & {*c.id.enclosing}])
 
     async def add(self, targets: Iterable[str]) -> None:
-        fresh = sorted(set(targets) - self._targets)
-        self._targets.update(fresh)
-        await self.add_queries([ListTests(NodeId(target)) for target in fresh], "upstream's tests")
+        await self._run(self._take(await self._list_new(targets)))
 
     async def add_queries(self, queries: list[Query], what: str) -> list[Listing]:
         listings = await gather(*(self.runner.listing(self.tree, query) for query in queries))
-        few = [case_id for listing in listings for case_id in self._take(listing)]
+        await self._run(self._take(listings), what)
+        return listings
+
+    async def _list_new(self, targets: Iterable[str]) -> list[Listing]:
+        fresh = sorted(set(targets) - self._targets)
+        self._targets.update(fresh)
+        return await gather(*(self.runner.listing(self.tree, ListTests(NodeId(t))) for t in fresh))
+
+    async def _run(self, cases: list[ListedCase], what: str = "upstream's tests") -> None:
+        few = [case.id for case in cases]
         found = self.runs | self.runner.stored(self.tree, few)
         if missing := [case_id for case_id in few if case_id not in found]:
             note(
@@ -88,7 +101,9 @@ class Survey:
             found |= await self.runner.run(self.tree, missing)
         # As listed, not as the workers finished: a new survey must choose as a stored one does.
         self._add_runs({case_id: found[case_id] for case_id in few})
-        return listings
+
+    def _misses(self, symbol: ChangedSymbol) -> bool:
+        return bool(symbol.on_main) and not self.reaching(symbol.nearest)
 
     def load_stored(self, symbols: list[ChangedSymbol]) -> bool:
         """Take what the store has of these changes' suites, and say whether that is all of it."""
@@ -100,16 +115,18 @@ class Survey:
         ]
         if not all(listings):
             return False
-        few = [case_id for listing in filter(None, listings) for case_id in self._take(listing)]
-        self._add_runs(self.runner.stored(self.tree, few))
-        return len(self.runs) >= 0.95 * len(few) > 0  # A crash or a timeout is never stored.
+        few = self._take(list(filter(None, listings)))
+        self._add_runs(self.runner.stored(self.tree, [case.id for case in few]))
+        expected = sum(not case.is_marked_slow for case in few)
+        return len(self.runs) >= 0.95 * expected > 0  # A crash or a timeout is never stored.
 
-    def _take(self, listing: Listing) -> list[NodeId]:
-        self.errors += listing.errors
-        self.needs |= listing.needs
-        for case in listing.cases:
-            self.functions.setdefault(case.id.function, []).append(case)
-        return [case.id for case in listing.cases if case.covers]
+    def _take(self, listings: list[Listing]) -> list[ListedCase]:
+        for listing in listings:
+            self.errors += listing.errors
+            self.needs |= listing.needs
+            for case in listing.cases:
+                self.functions.setdefault(case.id.function, []).append(case)
+        return [case for listing in listings for case in listing.cases if case.covers]
 
     def _test_files(self) -> list[str]:
         return list(filter(is_test_module, self.runner.sources.files(self.tree.id)))

@@ -67,7 +67,13 @@ class Collection:
             functions.setdefault(self.id_of(item).function, []).append(item)
         few = {item for cases in functions.values() for item in covering(cases)}
         cases = [
-            ListedCase(self.id_of(item), *_conversion(item), item in few, _values(item, query))
+            ListedCase(
+                self.id_of(item),
+                *_conversion(item),
+                covers=item in few,
+                values=_values(item, query),
+                is_marked_slow=item.get_closest_marker("slow") is not None,
+            )
             for item in items
         ]
         return replace(failures, cases=cases, matched=matched)
