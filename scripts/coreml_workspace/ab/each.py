@@ -20,7 +20,7 @@ from coreml_workspace.ab.selection import changed_tests
 from coreml_workspace.ab.selection.subject import Criteria
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.git.run import tree_of
-from coreml_workspace.output import note
+from coreml_workspace.output import note, some
 from coreml_workspace.series.stack import Stack
 from coreml_workspace.series.trees import is_test_path
 
@@ -99,6 +99,13 @@ def passes_without(built: Stack) -> list[str]:
     return [slug for slug, results in found.items() if PASSES_WITHOUT in results.problems]
 
 
+def _headline(found: Findings) -> str:
+    """Give the reasons at once, since the report on a long series comes an hour later."""
+    red = [case.id.short for case in found.tests if case.is_bad]
+    reasons = [*found.invalid, *found.problems, *red, *found.unproven]
+    return f"{found.status} ({some(reasons)})" if reasons else found.status
+
+
 async def _try_all(
     runner: Runner, slugs: Sequence[str], criteria: Criteria, *, own_tests_only: bool = False
 ) -> dict[str, Findings]:
@@ -115,7 +122,7 @@ async def _try_all(
                 nothing = SelectionFacts([], "", None, whole_tests=True)
                 found = Findings(selection=nothing, problems=[str(error)])
             if not own_tests_only:
-                note(f"tried {slug}: {found.status}")
+                note(f"tried {slug}: {_headline(found)}")
             return found
 
     slugs = slugs or [patch.slug for patch in runner.built.patches]
