@@ -62,6 +62,12 @@ def test_a_difference_that_reaches_no_output_is_passed_over(reduce, translate):
     assert reduce("return torch.neg(x.cos().softmax(1).minimum(x))")["op"] == "neg"
 
 
+def test_an_op_whose_later_results_are_not_translated_is_named(reduce, monkeypatch):
+    monkeypatch.setattr(mb, "layer_norm", lambda x, name, **_: mb.abs(x=x, name=name))
+    found = reduce("return torch.native_layer_norm(x, [30], None, None, 1e-5)[0]", "export-fp32")
+    assert found["op"] == "native_layer_norm"
+
+
 def test_an_op_that_magnifies_rounding_is_no_fault(reduce, translate):
     translate("neg", lambda x: mb.sub(x=2e-6, y=x))
     assert reduce("return (torch.neg(x) + x) * 1e4")["cause"].startswith("fp32 rounding")

@@ -84,9 +84,11 @@ class Comparison:
     def _as_torch(self, name: str) -> Any:
         value = self.run.values[name]
         leaves, structure = tree_flatten(value)
-        if len(pairs := self._pairs(name, value)) != len(leaves):
+        # A list of sizes is one array, and the op's later results may have none.
+        known = len(leaves) if isinstance(value, list) else len(self.converted.get(name, ()))
+        if len(pairs := self._pairs(name, value)) != min(known, len(leaves)):
             return value
-        for i, (leaf, (actual, torchs)) in enumerate(zip(leaves, pairs, strict=True)):
+        for i, (leaf, (actual, torchs)) in enumerate(zip(leaves, pairs, strict=False)):
             if actual.shape == torchs.shape:
                 like = torch.as_tensor(leaf)
                 tensor = torch.tensor(actual.copy()).to(like.dtype).reshape(like.shape)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 from unittest import mock
 
@@ -92,7 +93,9 @@ class Stages:
         found = {}
         own = {var for var in tree_leaves(self._translated) if isinstance(var, Var)}
         for name, translated in self._translated.items():
-            arrays = [self._value(var, values, own) for var in tree_leaves(translated)]
+            # A translation leaves None for the results that only training needs.
+            bound = takewhile(lambda var: var is not None, tree_leaves(translated))
+            arrays = [self._value(var, values, own) for var in bound]
             known = [array for array in arrays if array is not None]
             if arrays and len(known) == len(arrays):
                 found[name] = known
