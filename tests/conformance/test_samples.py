@@ -193,6 +193,11 @@ def test_a_short_prefix_of_the_samples_is_varied_valid_and_seeded():
             "nn.functional.max_pool2d:868+add:2:int-scalar/int32/export-fp32",
             "overflows int32",
         ),
+        (
+            "unfold:1+slice_scatter:0/float/saved-fp16",
+            "flip:0+slice_scatter:0/float/saved-fp16",
+            "windows that overlap",
+        ),
     ],
 )
 def test_a_case_that_no_converter_could_get_right_is_left_out(case_id, valid_id, reason):

@@ -128,6 +128,8 @@ def _pair(case: NeighbourCase) -> Snippet:
         snippet = _in_domain(first, second.fitted(tuple(fed.shape)))
     if plausibility.has_open_ties(snippet.calls[1], fed, snippet.results[0]):
         raise InvalidSample("torch does not say in which order equal values come")
+    if plausibility.scatters_into_overlap(snippet.calls[1], snippet.results[0]):
+        raise InvalidSample("torch scatters into windows that overlap, so its values clash")
     if _overflows_int32(snippet):
         raise InvalidSample("an integer overflows int32, where Core ML's result is not defined")
     return snippet

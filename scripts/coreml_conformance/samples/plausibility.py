@@ -85,6 +85,11 @@ def has_open_ties(call: Call, data: torch.Tensor, result: torch.Tensor) -> bool:
     return bool((matches.sum(-2) > 1).any())
 
 
+def scatters_into_overlap(call: Call, result: torch.Tensor) -> bool:
+    """Whether a scatter's result has elements that share memory, as it does after `unfold`."""
+    return call.function.endswith("_scatter") and result.untyped_storage().nbytes() < result.nbytes
+
+
 def _check_tensor(tensor: torch.Tensor, what: str) -> None:
     if tensor.layout != torch.strided or tensor.dtype not in DTYPES:
         raise InvalidSample(f"{what} is a {tensor.type()}, which Core ML does not have")
