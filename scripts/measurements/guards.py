@@ -56,4 +56,4 @@ def _try_fault(bench: Workbench, fault: Fault) -> dict[str, Any]:
     red = [NodeId(case["id"]) for case in results["tests"] if case["verdict"] == "regressed"]
     generated = sum(case.function == PASSES for case in red)
     counts = {"generated_cases": generated, "upstream_cases": len(red) - generated}
-    return asdict(fault) | {"status": results["status"]} | counts
+    return asdict(fault) | {key: results[key] for key in ("status", "invalid")} | counts

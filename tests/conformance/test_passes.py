@@ -13,6 +13,7 @@ from coreml_conformance import ConformanceError, Kind, PassCase, parse
 from coreml_conformance.hunting import findings
 from coreml_conformance.judgement import DECLINED
 from coreml_conformance.passes import listing, registry, templates
+from coreml_conformance.passes.edits import edits
 from coreml_conformance.passes.graphs import Graph
 from coreml_conformance.passes.judging import judge_graph, judge_pass
 from coreml_conformance.passes.shrinking import shrink
@@ -97,6 +98,23 @@ def test_a_program_that_does_not_run_is_no_case():
 
     assert judge_graph(PLANTED, Graph.of(prog)).kind == Kind.INVALID
     assert judge_graph(PLANTED, Graph.of(halving())) == DECLINED
+
+
+def test_a_program_without_a_defined_result_is_no_case_even_if_declined():
+    @mb.program([mb.TensorSpec((2,), ct.converters.mil.mil.types.int32)])
+    def prog(x):
+        return mb.one_hot(indices=x, one_hot_vector_size=3)
+
+    assert judge_pass(PLANTED, prog, [np.int32([0, 2])]) == DECLINED
+    assert judge_pass(PLANTED, prog, [np.int32([0, 7])]).kind == Kind.INVALID
+
+
+def test_an_empty_argument_can_be_edited():
+    @mb.program([mb.TensorSpec((2, 3))])
+    def prog(x):
+        return mb.pad(x=x, pad=np.zeros(0, np.int32))
+
+    assert "pad_0.pad=longer" in dict(edits(Graph.of(prog)))
 
 
 @pytest.mark.parametrize(("factor", "kind"), [(1e3, Kind.RIGHT), (6e4, Kind.INVALID)])

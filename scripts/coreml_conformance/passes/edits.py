@@ -153,7 +153,8 @@ def _of_argument(graph: Graph, node: Node, key: str) -> Edits:
         yield f"{subject}={how}", partial(lambda make: put(make()), make)
     if np.asarray(value).dtype.kind == "f" and key != "val":
         yield f"{subject}=shared", partial(_shared, graph, node, key)
-    if parameter and not parameter.const and (array := np.asarray(value)).dtype.kind in "fib":
+    array = np.asarray(value)
+    if parameter and not parameter.const and array.size and array.dtype.kind in "fib":
         dtype = types.builtin_to_string(types.numpy_type_to_builtin_type(array.dtype))
         bounds = (int(array.max()), int(array.max()) + 1) if array.dtype.kind == "i" else (0, 2)
         kind = Type(array.shape or (1,), dtype)

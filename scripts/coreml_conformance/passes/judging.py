@@ -87,9 +87,12 @@ def _judge(pass_name: str, graph: Graph, inputs: Sequence[Array], debug: bool) -
     # MIL's definitions and passes have no common type for their errors.
     try:
         before = original(pass_name, graph)
-        expected = before.predict(inputs)
+        expected, steps = before.predict(inputs), before.steps(inputs)
     except Exception as error:
         return Judgement(Kind.INVALID, f"before the pass: {one_line(error)}")
+    # This comes first, or a change that only accepts such a program would seem to lose a case.
+    if excuse := _excuse(steps, in_fp16=False):
+        return Judgement(Kind.INVALID, excuse)
     program = graph.program()
     try:
         if not rewrites(pass_name, program):
@@ -103,7 +106,7 @@ def _judge(pass_name: str, graph: Graph, inputs: Sequence[Array], debug: bool) -
     except ModelRefused as error:
         if pass_name in LOWERING and _refusal(graph, inputs) == error.rule:
             return Judgement(Kind.INVALID, f"before the pass too: {first_line(error)}")
-        failure = Judgement(Kind.REFUSED, first_line(error), rule=error.rule)
+        return Judgement(Kind.REFUSED, first_line(error), rule=error.rule)
     except UnsupportedOp as error:
         return Judgement(Kind.NO_NUMBERS, ", ".join(error.ops))
     except ReferenceFault as error:
@@ -113,12 +116,9 @@ def _judge(pass_name: str, graph: Graph, inputs: Sequence[Array], debug: bool) -
     except Exception as error:
         if debug or isinstance(error, OSError | MemoryError):
             raise
-        failure = _raises(error)
-    else:
-        difference = _compare_interfaces(pass_name, before, after)
-        return difference or _compare(before, after, inputs, expected, actual)
-    excuse = _excuse(before.steps(inputs), in_fp16=False)
-    return Judgement(Kind.INVALID, excuse) if excuse else failure
+        return _raises(error)
+    difference = _compare_interfaces(pass_name, before, after)
+    return difference or _compare(before, after, inputs, expected, actual)
 
 
 def _refusal(graph: Graph, inputs: Sequence[Array]) -> str:
