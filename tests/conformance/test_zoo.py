@@ -19,7 +19,6 @@ from coreml_workspace.ab.execution import conditions
 from coreml_workspace.ab.execution.runner import Runner
 from coreml_workspace.ab.results.cases import CaseRun, Evidence, Outcome, RunResult
 from coreml_workspace.ab.selection.choosing import Selector
-from coreml_workspace.ab.selection.chosen import Selection
 from coreml_workspace.zoo import files
 
 
@@ -151,7 +150,7 @@ def test_shards_add_up_to_the_whole(zoo, tmp_path, capsys):
     assert zoo("--merge", first, second) == whole
     assert "give each once" in error_of(capsys, "zoo", "--merge", first, first)
     other = shard("3", "--shard", "2/2", "a")
-    assert "run them alike" in error_of(capsys, "zoo", "--merge", first, other)
+    assert "run them again, alike" in error_of(capsys, "zoo", "--merge", first, other)
     other.write_text("{}")
     assert "run that again" in error_of(capsys, "zoo", "--merge", other)
 
@@ -170,9 +169,9 @@ def test_a_missing_library_gets_one_line(packages, capsys, words):
 
 @pytest.mark.slow
 def test_the_option_adds_the_zoo_to_an_ab(stand_ins, packages, monkeypatch, capsys):
-    async def choose_nothing(self):
-        return Selection([], {})
+    async def add_no_tests(self):
+        pass
 
-    monkeypatch.setattr(Selector, "choose", choose_nothing)
+    monkeypatch.setattr(Selector, "_add_tests", add_no_tests)
     assert cli.main(["test", "--zoo", "--list"]) == 0
     assert ["8", "the", "zoo"] in map(str.split, capsys.readouterr().out.splitlines())

@@ -64,7 +64,8 @@ def test_a_patch_must_name_what_it_depends_on(ws):
     commit_fix(ws)
     ws.commit("Fix conv", NEEDS_PAD | ws.with_result("conv", "pad(x) if x > 1 else x"))
     output = ws.run("test", "--each", status=1)
-    assert "tried fix-pad: GOOD\n" in output and "tried fix-conv: BAD (Test" in output
+    assert "tried fix-pad: GOOD\n" in output
+    assert "tried fix-conv: BAD (test_conv.py::test_conv_pads)\n" in output
     assert [row["stands_alone"] for row in results(ws)["each"]] == [True, False]
     ws.git("commit", "--amend", "-m", "Fix conv\n\nDepends-On: fix-pad", "--author=Other <o@x.org>")
     ws.run("test", "--each")
