@@ -59,6 +59,14 @@ def test_a_tiny_constant_is_judged_as_a_conversion_would_fold_it():
     assert judge_pass("common::add_fp16_cast", prog, [np.float32([0, 1])]).kind == Kind.RIGHT
 
 
+def test_a_constant_that_is_folded_in_fp16_gets_its_tolerance():
+    @mb.program([mb.TensorSpec((2,))])
+    def prog(x):
+        return mb.log(x=np.float32([0.6, 3.3]))
+
+    assert judge_pass("common::add_fp16_cast", prog, [np.float32([0, 1])]).kind == Kind.RIGHT
+
+
 def through_fp16(op):
     half = mb.mul(x=mb.cast(x=op.x, dtype="fp16", before_op=op), y=np.float16(0.5), before_op=op)
     return mb.cast(x=half, dtype="fp32", before_op=op)

@@ -98,10 +98,11 @@ def _judge(pass_name: str, graph: Graph, inputs: Sequence[Array], debug: bool) -
         if not rewrites(pass_name, program):
             return DECLINED
         program.validate()
-        if pass_name == "common::add_fp16_cast":
+        if casts_to_fp16 := pass_name == "common::add_fp16_cast":
             # It keeps a tiny constant from becoming 0 only in the value that this pass folds.
             PASS_REGISTRY["common::const_elimination"](program)
         after = Model(program)
+        after.has_fp16 |= casts_to_fp16  # A folded result is rounded, though its type is fp32.
         actual = after.predict(inputs)
     except ModelRefused as error:
         if pass_name in LOWERING and _refusal(graph, inputs) == error.rule:
