@@ -64,6 +64,7 @@ def test_a_patch_must_name_what_it_depends_on(ws):
     commit_fix(ws)
     ws.commit("Fix conv", NEEDS_PAD | ws.with_result("conv", "pad(x) if x > 1 else x"))
     output = ws.run("test", "--each", status=1)
+    assert output.count("Surveying") == 1
     assert "tried fix-pad: GOOD\n" in output
     assert "tried fix-conv: BAD (test_conv.py::test_conv_pads)\n" in output
     assert [row["stands_alone"] for row in results(ws)["each"]] == [True, False]

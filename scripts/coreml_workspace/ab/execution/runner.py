@@ -39,6 +39,8 @@ class Runner:
         self.progress = Progress()
         # The trees for which the store did not have every case.
         self.ran_on: set[Tree] = set()
+        # Comparisons that run at once take turns to survey, so that no case is surveyed twice.
+        self.surveying = asyncio.Lock()
         self._listings: dict[tuple[Tree, Query], asyncio.Task[Listing]] = {}
 
     async def listing(self, tree: Tree, query: Query) -> Listing:

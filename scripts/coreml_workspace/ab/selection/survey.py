@@ -92,13 +92,14 @@ class Survey:
 
     async def _run(self, cases: list[ListedCase], what: str = "upstream's tests") -> None:
         few = [case.id for case in cases]
-        found = self.runs | self.runner.stored(self.tree, few)
-        if missing := [case_id for case_id in few if case_id not in found]:
-            note(
-                f"Surveying {count(len(missing), 'case')} of {what} on main, to learn what each "
-                "executes. This is done once, and resumes if you stop it."
-            )
-            found |= await self.runner.run(self.tree, missing)
+        async with self.runner.surveying:
+            found = self.runs | self.runner.stored(self.tree, few)
+            if missing := [case_id for case_id in few if case_id not in found]:
+                note(
+                    f"Surveying {count(len(missing), 'case')} of {what} on main, to learn what "
+                    "each executes. This is done once, and resumes if you stop it."
+                )
+                found |= await self.runner.run(self.tree, missing)
         # As listed, not as the workers finished: a new survey must choose as a stored one does.
         self._add_runs({case_id: found[case_id] for case_id in few})
 
