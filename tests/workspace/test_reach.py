@@ -298,6 +298,7 @@ def test_a_survey_is_the_same_whether_new_resumed_or_stored(stored):
         listing=AsyncMock(return_value=Listing([ListedCase(NodeId(name)) for name in "abc"])),
         stored=Mock(return_value=dict.fromkeys(stored, run)),
         run=AsyncMock(side_effect=lambda _, missing: dict.fromkeys(reversed(missing), run)),
+        surveying=asyncio.Lock(),
     )
     survey = Survey(runner, Mock())
     asyncio.run(survey.add(["test_it.py"]))
