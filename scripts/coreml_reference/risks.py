@@ -80,6 +80,12 @@ LARGE_INTEGERS = Risk(
     "integer arithmetic and select were seen to run in fp32, and so to be inexact past 2^24",
     f"{RUSTNN}/pull/183, {RUSTNN}/pull/235",
 )
+NETWORK_INTEGERS = Risk(
+    "network-integers",
+    "off the CPU a neural network computes in fp16, which rounds indices and other integers "
+    "past 2,048",
+    "docs-guides/source/typed-execution.md",
+)
 NARROW_CAST = Risk(
     "narrow-cast",
     "a value that a 16-bit integer cannot hold wrapped on one Mac and not on another",

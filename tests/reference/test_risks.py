@@ -203,6 +203,18 @@ def loops(depth):
     return net(ROW, inner)
 
 
+def constant(*values):
+    data = {"shape": [len(values)], "data": stored(*values)}
+    return layer("loadConstantND", data, [], ["layer1"])
+
+
+def chosen_position(otherwise):
+    """As the indices of a max pool are: constant positions, chosen by comparing floats."""
+    chosen = ("whereBroadcastable", {}, "layer2", "layer1", otherwise)
+    return net(floats(1), constant(2049), ("greaterThan", {}, "x"), chosen)
+
+
+LONG = floats(4096)
 EXPAND = ("expandDims", {"axes": [0]})
 # (the risk, a model that has it, one like it that has none)
 CASES = [
@@ -218,7 +230,24 @@ CASES = [
     ("large-integers", *(mil("add", 2**24 * ONE, y=n) for n in (1, -1))),
     ("large-integers", mil("sub", 2**25 * ONE, y=2**25), mil("minimum", ONE, y=2**31 - 1)),
     ("large-integers", mil("reduce_sum", 2**25 * ONE, rank=0), mil("reverse", 2**25 * ONE)),
-    ("large-integers", *(net(n * ONE, ("copy", {})) for n in (2**24 + 1, 2**24))),
+    ("large-integers", *(net(n * ONE, ("tanh", {})) for n in (2**24 + 1, 2**24))),
+    ("network-integers", *(net(n * ONE, ("copy", {})) for n in (2049, 2048))),
+    ("network-integers", *(net(x, ("copy", {})) for x in (2049 * ONE, np.float32([2049])))),
+    ("network-integers", *(net(floats(n), ("argMax", {"axis": 0})) for n in (2050, 2049))),
+    ("network-integers", *(net(n * ONE, ("equal", {"alpha": 2048})) for n in (2049, 2047))),
+    ("network-integers", *(
+        net(LONG, constant(n), ("gather", {}, "x", "layer1")) for n in (2049, 2048)
+    )),
+    ("network-integers", *(
+        net(LONG, constant(n, 0), ("scatter", {}, "x", "layer1", "layer1")) for n in (2049, 2048)
+    )),
+    ("network-integers", chosen_position("layer2"), chosen_position("x")),
+    # Positions that become angles, and a mask's fill, are floats.
+    ("network-integers", *(net(2049 * ONE, ("multiply", {"alpha": n})) for n in (1, 1.5))),
+    *(
+        ("network-integers", *(net(ONE, ("multiply", {"alpha": n})) for n in (-2049, fill)))
+        for fill in (-1e4, -1e9)
+    ),
     ("narrow-cast", narrowed(32768, "int16"), narrowed(32767, "int16")),
     ("narrow-cast", narrowed(-12, "uint16"), narrowed(40000, "uint16")),
     ("int32-matmul", *(mil("matmul", floats(2, 2).astype(t), y=X) for t in (np.int32, np.float32))),

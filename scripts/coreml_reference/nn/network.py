@@ -15,6 +15,7 @@ from coreml_reference.kernels.elementwise import note_large_integers
 from coreml_reference.kernels.layout import reshape
 from coreml_reference.kernels.shapes import single
 from coreml_reference.nn import layers as layers  # importing the layers registers them
+from coreml_reference.nn.integers import Integers
 from coreml_reference.nn.registry import LAYERS
 from coreml_reference.nn.validation import Validator, check_rank
 from coreml_reference.saved import subnetworks
@@ -36,10 +37,14 @@ class Network:
     def run(self, inputs: Mapping[str, Array], watch: Watch) -> dict[str, Array]:
         interface = self._interface
         values = {name: self._prepared(name, value) for name, value in inputs.items()}
+        integers = Integers(inputs)
         for layer, last_uses in zip(self._network.layers, self._last_uses, strict=True):
-            _run([layer], values, watch)
+            _run([layer], values, integers, watch)
             for name in last_uses:
                 values.pop(name, None)
+        for name, feature in interface.outputs.items():
+            if name in values:
+                integers.note_output(name, values[name], feature)
         if self._probabilities is not None:
             labels = getattr(self._network, self._network.WhichOneof("ClassLabels")).vector
             found = classify(_read(values, self._probabilities), list(labels))
@@ -100,7 +105,9 @@ def _read(values: Mapping[str, Array], name: str) -> Array:
     return values[name]
 
 
-def _run(network: Iterable[Message], values: dict[str, Array], watch: Watch) -> str | None:
+def _run(
+    network: Iterable[Message], values: dict[str, Array], integers: Integers, watch: Watch
+) -> str | None:
     """Run the layers. If one leaves a loop's body early, return its kind."""
     for layer in network:
         kind: str = layer.WhichOneof("layer")
@@ -110,15 +117,16 @@ def _run(network: Iterable[Message], values: dict[str, Array], watch: Watch) -> 
             inputs = [_read(values, name) for name in layer.input]
             if kind == "branch":
                 taken = subnetworks(layer)[0 if _truth(inputs[0]) else 1]
-                if left := _run(taken.layers, values, watch):
+                if left := _run(taken.layers, values, integers, watch):
                     return left
             elif kind == "loop":
-                _loop(layer.loop, inputs, values, watch)
+                _loop(layer.loop, inputs, values, integers, watch)
             else:
                 results = _compute(kind, getattr(layer, kind), inputs)
                 rules.LAYER_PARAMETERS.require(
                     len(results) == len(layer.output), f"it gives {len(results)} results"
                 )
+                integers.follow(kind, layer, inputs, results)
                 for name, result in zip(layer.output, results, strict=True):
                     values[name] = result
                     watch(Intermediate(kind, name, result))
@@ -146,12 +154,14 @@ def _compute(kind: str, params: Message, inputs: list[Array]) -> list[Array]:
     return [shaped(np.asarray(result, np.float32)) for result in results]
 
 
-def _loop(loop: Message, inputs: list[Array], values: dict[str, Array], watch: Watch) -> None:
+def _loop(
+    loop: Message, inputs: list[Array], values: dict[str, Array], integers: Integers, watch: Watch
+) -> None:
     """A loop ends with its count or its condition, whichever comes first. An input is the count."""
     count = single(inputs[0]) if inputs else loop.maxLoopIterations or np.inf
     for turn in limits.iterations():
-        _run(loop.conditionNetwork.layers, values, watch)
+        _run(loop.conditionNetwork.layers, values, integers, watch)
         if turn >= count or (loop.conditionVar and not single(_read(values, loop.conditionVar))):
             return
-        if _run(loop.bodyNetwork.layers, values, watch) == "loopBreak":
+        if _run(loop.bodyNetwork.layers, values, integers, watch) == "loopBreak":
             return
