@@ -55,6 +55,10 @@ def check_description(spec: Message) -> None:
                 problem = _problem(feature, role, version)
                 _require(not problem, f"the {role} {feature.name!r} {problem}")
         _check_flexibility(described)
+        risks.STATE_COLOR_OUTPUT.note(
+            described.state
+            and any(each.type.imageType.colorSpace in (RGB, BGR) for each in described.output)
+        )
 
 
 def _check_flexibility(described: Message) -> None:

@@ -38,6 +38,8 @@ def collecting(found: set[str]) -> Iterator[None]:
 
 
 _TF_TESTS = "coremltools/converters/mil/frontend/tensorflow/test/test_ops.py"
+_TF2_TESTS = "coremltools/converters/mil/frontend/tensorflow2/test/test_v2_ops.py"
+_COMPRESSION_TESTS = "coremltools/test/optimize/coreml/test_post_training_quantization.py"
 
 # Any op or model
 DEFAULT_LEFT_OUT = Risk(
@@ -49,6 +51,11 @@ STATE_FIXED_AND_RANGE = Risk(
     "state-fixed-and-range",
     "a model with a state, an input of fixed shape and one with a range crashed the process",
     f"{UPSTREAM}/issues/2548",
+)
+STATE_COLOR_OUTPUT = Risk(
+    "state-color-output",
+    "a model with a state and a color image as an output fails",
+    f"rdar://138957606 in {TORCH}/test/test_torch_stateful_model.py",
 )
 
 # Padding and pooling
@@ -136,6 +143,29 @@ SCALAR_UPDATE = Risk(
     "slice_update does not support a scalar update",
     f"rdar://128221986 in {OP_TESTS}/iOS18/test_tensor_transformation.py",
 )
+SLICE_UPDATE_BOUNDS = Risk(
+    "slice-update-bounds",
+    "a slice_update of a fixed-shape tensor fails when its bounds are computed at run time and "
+    "its update is constant or of flexible shape",
+    f"rdar://133494070 in {TORCH_TESTS}",
+)
+SLICE_UPDATE_OFF_CPU = Risk(
+    "slice-update-off-cpu",
+    "off the CPU, a slice_update that writes a constant at an integer index fails",
+    f"rdar://128024502 in {TORCH_TESTS}",
+)
+STATE_SLICE_UPDATE = Risk(
+    "state-slice-update",
+    "writing a slice_update's result to a state fails or crashes, though one of upstream's tests "
+    "runs it",
+    f"rdar://138957299 in {OP_TESTS}/iOS18/test_states.py, "
+    f"rdar://152066678 in {TORCH}/test/test_torch_conversion_api.py",
+)
+FLEXIBLE_SPLIT = Risk(
+    "flexible-split",
+    "on the GPU, an ML Program's split of a flexible tensor fails",
+    f"rdar://97398133 in {_TF_TESTS}",
+)
 SQUEEZE_SIZE = Risk(
     "squeeze-size",
     "a squeeze of an axis whose size is not 1 fails on the CPU, and in a neural network",
@@ -157,6 +187,22 @@ SCATTER_VALIDATION = Risk(
     "scatter-validation",
     "on iOS 18, a scatter does not refuse a negative index under validate_indices as it should",
     f"rdar://128089254 in {OP_TESTS}/iOS17/test_scatter_gather.py",
+)
+SCATTER_ONE_CONSTANT = Risk(
+    "scatter-one-constant",
+    "a scatter of one constant at an index that is computed at run time fails",
+    f"rdar://139220143 in {TORCH_TESTS}",
+)
+SCATTER_ND_COMPUTED = Risk(
+    "scatter-nd-computed",
+    "from iOS 17, a scatter_nd that adds or writes whole slices at several coordinates computed "
+    "at run time fails, though upstream's tests run others like it",
+    f"rdar://133476254 in {TORCH_TESTS}",
+)
+MASK_GATHER = Risk(
+    "mask-gather",
+    "a gather_nd at the positions that non_zero finds aborted the process",
+    f"test_index_bool_indices in {TORCH_TESTS}",
 )
 ALONG_AXIS_SIZES = Risk(
     "along-axis-sizes",
@@ -244,25 +290,50 @@ GRU_RESET_AFTER = Risk(
     "a gru with reset_after does not match torch",
     f"rdar://128479517 in {OP_TESTS}/iOS18/test_recurrent.py",
 )
+SPARSE_LSTM_80 = Risk(
+    "sparse-lstm-80",
+    "an lstm of 80 units with pruned weights gave wrong values once they were quantized too",
+    f"rdar://137003019 in {_COMPRESSION_TESTS}",
+)
 FLEXIBLE_MASK = Risk(
     "flexible-mask",
     "scaled_dot_product_attention fails with a mask of flexible shape",
     f"rdar://139460266 in {TORCH_TESTS}",
+)
+ATTENTION_INT8_GATHER = Risk(
+    "attention-int8-gather",
+    "no compute unit runs scaled_dot_product_attention beside a gather from an int8 constant",
+    f"test_skip_bool in {_COMPRESSION_TESTS}",
 )
 FLEXIBLE_EINSUM = Risk(
     "flexible-einsum",
     "an einsum of flexible shapes fails after macOS 14.2",
     f"rdar://120386990 in {TORCH_TESTS}",
 )
+QUANTIZED_VECTOR_PALETTE = Risk(
+    "quantized-vector-palette",
+    "a quantized palette of vectors fails when it has groups on another axis than its vectors'",
+    f"rdar://148464551 in {OP_TESTS}/iOS18/test_compression.py",
+)
 RESIZE_INHERITED = Risk(
     "resize-inherited",
     "a resize whose shape holds a 0 fails",
     f"rdar://112418424 in {OP_TESTS}/iOS17/test_image_resizing.py",
 )
+BILINEAR_RANK_3 = Risk(
+    "bilinear-rank-3",
+    "a bilinear resize of rank 3 fails or crashes, unless its mode is unalign_corners",
+    f"rdar://78343191 and rdar://85318710 in {OP_TESTS}/iOS14/test_image_resizing.py",
+)
 FRACTIONAL_NEAREST = Risk(
     "fractional-nearest",
     "on the GPU, a nearest upsample by a fractional factor fails",
     f"rdar://97398448 in {OP_TESTS}/iOS15/test_image_resizing.py",
+)
+NEAREST_TO_SIZE = Risk(
+    "nearest-to-size",
+    "on the GPU, resize_nearest_neighbor fails",
+    f"rdar://97399545 in {_TF2_TESTS}",
 )
 NESTED_LOOPS = Risk(
     "nested-loops",

@@ -54,11 +54,16 @@ def with_shapes(path, state=False, **flexibility):
     description, body = function(inputs, op("relu", (x.dtype, [None]), x=X), ios=18, flexible=True)
     description["input"] = [feature(name, x, **fields) for name, fields in flexibility.items()]
     if state:
-        held = feature("kept", x.astype(np.float16))["type"]["multiArrayType"]
-        description["state"] = [{"name": "kept", "type": {"stateType": {"arrayType": held}}}]
-        wrapped = {"stateType": {"wrappedType": _type(np.float16, [2])}}
-        body["inputs"].append({"name": "kept", "type": wrapped})
+        add_state(description, body, x.astype(np.float16))
     return save(path, {"description": description, "mlProgram": {"functions": {"main": body}}})
+
+
+def add_state(description, body, example):
+    """Give a function the state "kept"."""
+    held = feature("kept", example)["type"]["multiArrayType"]
+    description["state"] = [{"name": "kept", "type": {"stateType": {"arrayType": held}}}]
+    wrapped = {"stateType": {"wrappedType": _type(example.dtype, example.shape)}}
+    body["inputs"].append({"name": "kept", "type": wrapped})
 
 
 def enumerated(*sizes):

@@ -12,6 +12,7 @@ from coreml_reference.cli import main
 from saved_models import (
     Name,
     X,
+    add_state,
     between,
     borders,
     floats,
@@ -166,7 +167,7 @@ def along_rows(kind, columns):
 
 
 def same_size(value):
-    x = np.float32([[[1, value]]])
+    x = np.float32([[[[1, value]]]])
     return mil("resize_bilinear", x, target_size_height=1, target_size_width=2)
 
 
@@ -208,13 +209,117 @@ def constant(*values):
     return layer("loadConstantND", data, [], ["layer1"])
 
 
+def chain(x, *ops, **options):
+    return x, lambda path: program(path, {"x": x}, *ops, **{"ios": 18} | options)
+
+
+def computed(value, name, flexible=False):
+    value = np.asarray(value)
+    shape = [None] * value.ndim if flexible else value.shape
+    return op("identity", (value.dtype, shape), name, x=value)
+
+
+def updated(begin, update, flexible=False, **masks):
+    """`x[0, :] = update`. The operands "begin", "fixed" and "open" are computed."""
+    known = [computed(ZEROS, "begin"), computed(ROW, "fixed"), computed(ROW, "open", True)]
+    bounds = {"begin": begin, "end": [1, 3], **masks}
+    written = op("slice_update", ROW, x=X, update=update, **bounds)
+    return chain(ROW, *known, written, flexible=flexible)
+
+
+def stateful(*ops, output=None):
+    """A program with the state "kept", which is like x."""
+
+    def write(path):
+        x = np.float16([1, 2])
+        description, body = function({"x": x}, *ops, op("relu", x, x=X), ios=18)
+        add_state(description, body, x)
+        if output:
+            image = {"width": 2, "height": 1, "colorSpace": output}
+            description["output"][0]["type"] = {"imageType": image}
+        return save(path, {"description": description, "mlProgram": {"functions": {"main": body}}})
+
+    return write
+
+
+def kept(name):
+    """Write x, or what a slice_update and a cast make of it, to the state."""
+    wide = floats(2)
+    whole = {"stride": [1], "begin_mask": [False], "end_mask": [False], "squeeze_mask": [False]}
+    return stateful(
+        op("slice_update", wide, "new", x=wide, update=wide[:1], begin=[0], end=[1], **whole),
+        op("cast", wide.astype(np.float16), "half", x=Name("new"), dtype="fp16"),
+        op("write_state", wide, input=Name("kept"), data=Name(name)) | {"outputs": []},
+    )
+
+
+def halved(flexible):
+    x = floats(2)
+    halves = op("split", x[:1], x=X, axis=0, num_splits=2)
+    halves["outputs"] += op("", x[:1], "rest")["outputs"]
+    return chain(x, halves, flexible=flexible)
+
+
+def one_written(index, value):
+    written = op("scatter", floats(1), data=X, indices=index, updates=value)
+    return chain(floats(1), computed(ZEROS[:1], "at"), written)
+
+
+def written_at(x, mode, ios=17, indices=None):
+    at, updates = ZEROS[None], x[:1, 0]
+    indices = Name("at") if indices is None else indices
+    written = op("scatter_nd", x, data=X, indices=indices, updates=updates, mode=mode)
+    found = op("non_zero", at, "found", x=floats(1, 1))
+    return chain(x, computed(at, "at"), found, written, ios=ios)
+
+
+def masked(found):
+    """`x[x != 0]`, with the select that the converter adds from iOS 17."""
+    x, at = floats(1), (np.int32, [None, 1])
+    return chain(
+        x,
+        op("non_zero", at, "at", x=X) if found else computed(ZEROS[:1, None], "at", True),
+        op("select", at, "wrapped", cond=True, a=Name("at"), b=Name("at")),
+        op("gather_nd", x, x=X, indices=Name("wrapped"), validate_indices=False),
+    )
+
+
+def pruned_lstm(units, pruned=True):
+    x, h, weight = floats(1, 1, 1), floats(1, units), floats(4 * units, 1)
+    mask = {"mask": np.full(units // 2, 255, np.uint8), "shape": np.uint32(weight.shape)}
+    sparse = op("constexpr_sparse_to_dense", weight, "w", nonzero_data=weight.ravel(), **mask)
+    weights = {"weight_ih": Name("w") if pruned else weight, "weight_hh": weight * h}
+    cell = op("lstm", h[None], x=X, initial_h=h, initial_c=h, **weights)
+    cell["outputs"] += op("", h, "h")["outputs"] + op("", h, "c")["outputs"]
+    return chain(x, sparse, cell, ios=16)
+
+
+def attention_beside(dtype):
+    x, table = floats(1, 2, 2), np.ones(1, dtype)
+    return chain(
+        x,
+        op("gather", table, "row", x=table, indices=[0], validate_indices=False),
+        op("scaled_dot_product_attention", x, query=X, key=X, value=X),
+    )
+
+
+def vector_palette(*groups):
+    lut, dense = np.ones((*groups, 256, 2), np.int8), floats(4, 2)
+    indices, scale = np.zeros((2, 2), np.uint8), floats(1, 1, 1, 1)
+    return chain(
+        dense,
+        op("constexpr_blockwise_shift_scale", lut.astype(np.float32), "lut", data=lut, scale=scale),
+        op("constexpr_lut_to_dense", dense, indices=indices, lut=Name("lut"), vector_axis=0),
+    )
+
+
 def chosen_position(otherwise):
     """As the indices of a max pool are: constant positions, chosen by comparing floats."""
     chosen = ("whereBroadcastable", {}, "layer2", "layer1", otherwise)
     return net(floats(1), constant(2049), ("greaterThan", {}, "x"), chosen)
 
 
-LONG = floats(4096)
+LONG, ZEROS, BEGIN = floats(4096), np.int32([0, 0]), Name("begin")
 EXPAND = ("expandDims", {"axes": [0]})
 # (the risk, a model that has it, one like it that has none)
 CASES = [
@@ -311,6 +416,42 @@ CASES = [
     ("fractional-nearest", *(
         mil("upsample_nearest_neighbor", IMAGE, scale_factor_height=n) for n in (1.5, 2.0)
     )),
+    ("slice-update-bounds", updated(BEGIN, ROW), updated(ZEROS, ROW)),
+    ("slice-update-bounds", updated(BEGIN, ROW), updated(BEGIN, ROW, flexible=True)),
+    ("slice-update-bounds", *(updated(BEGIN, Name(update)) for update in ("open", "fixed"))),
+    ("slice-update-off-cpu", *(
+        updated(ZEROS, ROW[0], squeeze_mask=[squeezed, False]) for squeezed in (True, False)
+    )),
+    ("flexible-split", halved(True), halved(False)),
+    ("scatter-one-constant", one_written(Name("at"), [5.0]), one_written([0], [5.0])),
+    ("scatter-one-constant", one_written(Name("at"), [5.0]), one_written(Name("at"), X)),
+    ("scatter-one-constant", *(
+        net(floats(1) - 1, constant(0), ("scatter", {}, "x", at, "layer1"))
+        for at in ("x", "layer1")
+    )),
+    ("scatter-nd-computed", written_at(ROW, "add"), written_at(ROW, "update")),
+    ("scatter-nd-computed", *(written_at(floats(1, 2, 2), "update", ios) for ios in (17, 16))),
+    *(
+        ("scatter-nd-computed", written_at(ROW, "add"), written_at(ROW, "add", indices=at))
+        for at in ([[0, 0]], Name("found"))
+    ),
+    ("mask-gather", masked(True), masked(False)),
+    ("mask-gather", *(
+        net(floats(1), first, ("gatherND", {}, "x", "layer1"))
+        for first in (("whereNonZero", {}), constant(0))
+    )),
+    ("sparse-lstm-80", pruned_lstm(80), pruned_lstm(8)),
+    ("sparse-lstm-80", pruned_lstm(80), pruned_lstm(80, pruned=False)),
+    ("attention-int8-gather", attention_beside(np.int8), attention_beside(np.int32)),
+    ("quantized-vector-palette", vector_palette(1, 2), vector_palette(2, 1)),
+    ("bilinear-rank-3", *(
+        mil("resize_bilinear", IMAGE[0], sampling_mode=mode)
+        for mode in ("DEFAULT", "UNALIGN_CORNERS")
+    )),
+    ("bilinear-rank-3", *(net(x, ("resizeBilinear", {})) for x in (IMAGE[0], IMAGE))),
+    ("nearest-to-size",
+        mil("resize_nearest_neighbor", IMAGE, target_size_height=16, target_size_width=8),
+        mil("upsample_nearest_neighbor", IMAGE, scale_factor_height=2)),
     ("nested-loops", loops(2), loops(1)),
 ]  # fmt: skip
 
@@ -335,6 +476,8 @@ def test_a_risk_is_as_narrow_as_its_source(path, names, risky, ordinary):
 
 # The same, for risks that show without a prediction.
 AT_LOAD = [
+    ("state-slice-update", kept("half"), kept("x")),
+    ("state-color-output", stateful(output="RGB"), stateful(output="GRAYSCALE_FLOAT16")),
     ("default-left-out", one_op("gelu", ROW), one_op("gelu", ROW, mode="EXACT")),
     ("default-left-out", one_op("softmax", ROW), one_op("squeeze", ROW, rank=1)),
     (

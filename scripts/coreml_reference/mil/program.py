@@ -52,6 +52,10 @@ class Program:
             any(op.type == "slice_by_index" and op.flexible for op in self._block.operations)
             and interface.has_zero_bound()
         )
+        if "scaled_dot_product_attention" in self.op_types:
+            gathered = (op.inputs["x"][0] for op in self._block.operations if op.type == "gather")
+            tables = (self.constants[name] for name in gathered if name in self.constants)
+            risks.ATTENTION_INT8_GATHER.note(any(table.dtype == "int8" for table in tables))
 
     def run(self, inputs: Mapping[str, Array], watch: Watch) -> dict[str, Array]:
         values = dict(self.constants)
@@ -79,13 +83,13 @@ class _Reader:
         self.missing: set[str] = set()
         self.uses_fp16 = False
 
-    def declare(self, value: Message, *, compressed: bool = False) -> ValueType:
+    def declare(self, value: Message, origin: str = "", *, compressed: bool = False) -> ValueType:
         declared = read_type(value.type)
         if declared is None:
             self.missing.add("a value of unknown type or rank")
             declared = _UNKNOWN
         self.uses_fp16 |= declared.dtype == "fp16"
-        self._define(value.name, Operand(declared, compressed=compressed))
+        self._define(value.name, Operand(declared, compressed=compressed, origin=origin))
         return declared
 
     def _define(self, name: str, operand: Operand) -> None:
@@ -159,7 +163,10 @@ class _Reader:
             inputs |= {k: [self._literal(v)] for k, v in op.attributes.items() if k != "name"}
         call = Call(op.type, {k: list(map(self._find, v)) for k, v in inputs.items()}, self._opset)
         blocks = [self.block(block) for block in op.blocks]
-        outputs = {value.name: self.declare(value, compressed=compressed) for value in op.outputs}
+        outputs = {
+            value.name: self.declare(value, call.origin(), compressed=compressed)
+            for value in op.outputs
+        }
         for declared in outputs.values():
             if len(declared.shape) > 5 and not compressed:
                 raise rules.MAX_RANK.broken(f"rank {len(declared.shape)}")

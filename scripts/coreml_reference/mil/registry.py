@@ -30,6 +30,8 @@ class Operand(NamedTuple):
     value: Array | None = None
     # The result of a constexpr op, which counts as a constant.
     compressed: bool = False
+    # The op that gives it, if any.
+    origin: str = ""
 
     @property
     def constant(self) -> bool:
@@ -53,6 +55,11 @@ class Call(NamedTuple):
         """Return a constant input as plain Python, or `default` if it is absent or not constant."""
         value = self.operand(key).value if key in self.inputs else None
         return default if value is None else value.tolist()
+
+    def origin(self) -> str:
+        """Name the op behind the result, past a cast or the select that wraps negative indices."""
+        key = {"cast": "x", "select": "a"}.get(self.type, "")
+        return self.operand(key).origin if self.inputs.get(key) else self.type
 
     def text(self, key: str, default: str = "") -> str:
         return str(self.value(key, default)).lower()

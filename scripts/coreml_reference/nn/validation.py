@@ -166,6 +166,11 @@ class Validator:
             producers.update({key: body[key] for key in body if key in producers or not name})
 
 
+def _constant_shape(producer: Message | None) -> list[int]:
+    """This is empty for a value that is no constant."""
+    return [] if producer is None else list(producer.loadConstantND.shape)
+
+
 def _note_risks(kind: str, layer: Message, producers: Producers, loops: int) -> None:
     p = getattr(layer, kind)
     if kind == "loop":
@@ -176,6 +181,11 @@ def _note_risks(kind: str, layer: Message, producers: Producers, loops: int) -> 
         risks.SLICE_AFTER_INNER_PRODUCT.note(
             source.HasField("innerProduct") and p.axis == p.WIDTH_AXIS and p.startIndex > 0
         )
+    elif kind == "gatherND" and (source := producers[layer.input[1]]) is not None:
+        risks.MASK_GATHER.note(source.HasField("whereNonZero"))
+    elif kind == "scatter":
+        indices, updates = (_constant_shape(producers[name]) for name in layer.input[1:])
+        risks.SCATTER_ONE_CONSTANT.note(updates == [1] and not indices)
     elif kind == "innerProduct":
         used = p.weights.quantization
         risks.LOW_BIT_INNER_PRODUCT.note(

@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from coreml_reference import rules
+from coreml_reference import risks, rules
 from coreml_reference.arrays import Array, Index, ints
 from coreml_reference.kernels.elementwise import round_to_even
 from coreml_reference.kernels.packing import unpack
@@ -90,6 +90,12 @@ def _check_palette(call: Call) -> None:
         indices = call.operand("indices" if "indices" in call.inputs else "indices_nonzero_data")
         bits, shape = int(indices.type.dtype.removeprefix("uint")), call.shape("lut")
         require(shape[-2:-1] == (2**bits,), f"a table {shape} for indices of {bits} bits")
+        if call.operand("lut").compressed and shape[-1] != 1:
+            along = call.value("vector_axis", 0)
+            grouped = (axis for axis, groups in enumerate(shape[:-2]) if groups != 1)
+            risks.QUANTIZED_VECTOR_PALETTE.note(
+                any(along not in (axis, axis - len(shape[:-2])) for axis in grouped)
+            )
 
 
 @op()

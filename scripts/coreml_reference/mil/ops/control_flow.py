@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from coreml_reference import limits
+from coreml_reference import limits, risks
 from coreml_reference.arrays import Array
 from coreml_reference.kernels import classification
 from coreml_reference.kernels.shapes import require, single
-from coreml_reference.mil.registry import op
+from coreml_reference.mil.registry import Call, load_check, op
 
 _Block = Callable[..., list[Array]]
 
@@ -14,6 +14,11 @@ op("classify")(
     lambda probabilities, classes: classification.classify(probabilities, classes.tolist())
 )
 op("read_state")(lambda input: input.copy())
+
+
+@load_check("write_state")
+def _check_write_state(call: Call) -> None:
+    risks.STATE_SLICE_UPDATE.note(call.operand("data").origin == "slice_update")
 
 
 @op()

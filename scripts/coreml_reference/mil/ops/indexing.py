@@ -14,7 +14,7 @@ from coreml_reference import risks, rules
 from coreml_reference.arrays import Array
 from coreml_reference.kernels import indexing
 from coreml_reference.kernels.shapes import axis_of
-from coreml_reference.mil.registry import arithmetic_op, op
+from coreml_reference.mil.registry import Call, arithmetic_op, load_check, op
 
 
 def _invalid_indices(indices: Array, sizes: ArrayLike, opset: int, validate: bool) -> Array:
@@ -64,6 +64,11 @@ def gather_along_axis(
     return x[indexing.along_axis(x, indices, int(axis))]
 
 
+@load_check("gather_nd")
+def _check_gather_nd(call: Call) -> None:
+    risks.MASK_GATHER.note(call.operand("indices").origin == "non_zero")
+
+
 @op()
 def gather_nd(
     x: Array, indices: Array, opset: int, batch_dims: int = 0, validate_indices: bool = False
@@ -71,6 +76,25 @@ def gather_nd(
     axes = indexing.coordinate_axes(x, indices, int(batch_dims))
     x, indices = _redirected(x, indices, axes, opset, validate_indices)
     return x[indexing.by_coordinates(x, indices, int(batch_dims))]
+
+
+@load_check("scatter")
+def _check_scatter(call: Call) -> None:
+    updates = call.operand("updates")
+    risks.SCATTER_ONE_CONSTANT.note(
+        updates.constant and updates.type.shape == (1,) and not call.operand("indices").constant
+    )
+
+
+@load_check("scatter_nd")
+def _check_scatter_nd(call: Call) -> None:
+    indices = call.operand("indices")
+    coordinates = (indices.type.shape or (0,))[-1] or 0
+    # The test that fails has negative indices, which a mask never gives.
+    may_be_negative = not indices.constant and indices.origin != "non_zero"
+    if call.opset >= 17 and may_be_negative and coordinates > 1:
+        writes_slices = coordinates < len(call.shape("data"))
+        risks.SCATTER_ND_COMPUTED.note(writes_slices or call.text("mode", "add") == "add")
 
 
 _SELECTORS = {

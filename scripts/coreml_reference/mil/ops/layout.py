@@ -64,6 +64,11 @@ def concat(values: list[Array], axis: int, interleave: bool = False) -> Array:
     return layout.concat(values, int(axis), interleave=bool(interleave))
 
 
+@load_check("split")
+def _check_split(call: Call) -> None:
+    risks.FLEXIBLE_SPLIT.note(None in call.shape("x"))
+
+
 @op()
 def split(x: Array, axis: int, num_splits: int = 0, split_sizes: ArrayLike = ()) -> list[Array]:
     parts = layout.split(x, int(axis), int(num_splits), ints(split_sizes))
@@ -89,6 +94,19 @@ def _slices(
 
 
 op("slice_by_index")(lambda x, **bounds: x[_slices(x, **bounds)])
+
+
+@load_check("slice_update")
+def _check_slice_update(call: Call) -> None:
+    update = call.operand("update")
+    computed_bounds = not (call.operand("begin").constant and call.operand("end").constant)
+    # Upstream's tests run such bounds with an update that is computed and of fixed shape.
+    risks.SLICE_UPDATE_BOUNDS.note(
+        computed_bounds
+        and None not in call.shape("x")
+        and (update.constant or None in update.type.shape)
+    )
+    risks.SLICE_UPDATE_OFF_CPU.note(update.constant and np.any(call.value("squeeze_mask", ())))
 
 
 @op()

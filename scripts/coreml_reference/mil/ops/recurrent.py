@@ -9,7 +9,7 @@ from coreml_reference.kernels import recurrent
 from coreml_reference.kernels.layout import concat
 from coreml_reference.kernels.recurrent import Activation, Weights
 from coreml_reference.kernels.shapes import require
-from coreml_reference.mil.registry import arithmetic_op
+from coreml_reference.mil.registry import Call, arithmetic_op, load_check
 
 
 def _activation(name: str) -> Activation:
@@ -61,6 +61,12 @@ def gru(
         bias if reset_after else None,
     )
     return [states if output_sequence else states[-1:], states[-1]]
+
+
+@load_check("lstm")
+def _check_lstm(call: Call) -> None:
+    pruned = call.operand("weight_ih").origin == "constexpr_sparse_to_dense"
+    risks.SPARSE_LSTM_80.note(pruned and call.shape("weight_hh")[1:] == (80,))
 
 
 @arithmetic_op()

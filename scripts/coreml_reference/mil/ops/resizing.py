@@ -22,6 +22,7 @@ def upsample_nearest_neighbor(
 
 @arithmetic_op()
 def resize_nearest_neighbor(x: Array, target_size_height: int, target_size_width: int) -> Array:
+    risks.NEAREST_TO_SIZE.note()
     return nearest(x, ints([target_size_height, target_size_width]))
 
 
@@ -47,6 +48,7 @@ def resize_bilinear(
     target_size_width: int = 1,
     sampling_mode: str = "default",
 ) -> Array:
+    risks.BILINEAR_RANK_3.note(x.ndim == 3 and sampling_mode != "unalign_corners")
     return linear(x, ints([target_size_height, target_size_width]), sampling_mode)
 
 

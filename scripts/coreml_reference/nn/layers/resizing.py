@@ -1,5 +1,6 @@
 """Resizing."""
 
+from coreml_reference import risks
 from coreml_reference.arrays import Array, Message
 from coreml_reference.kernels.resizing import linear, nearest, scaled_sizes
 from coreml_reference.nn.parameters import choice
@@ -27,4 +28,5 @@ def _upsample(p: Message, x: Array) -> Array:
 
 @layer("resizeBilinear")
 def _resize_bilinear(p: Message, x: Array) -> Array:
+    risks.BILINEAR_RANK_3.note(x.ndim == 3)
     return linear(x, p.targetSize or (1, 1), _MODES[choice(p.mode, "samplingMethod")])
