@@ -12,7 +12,7 @@ from real_workspace import OPS, TESTS
 
 PASSES = "coremltools/converters/mil/mil/passes/defs/optimize_conv.py"
 
-ANY_AXES = "TestPadAnyAxes::test_aten_ops"
+ANY_AXES = "TestPad::test_pad_3d_aten_ops"
 PAD_OP = "    value = nptype_from_builtin(x.dtype)(value)\n"
 POOL_OP = "        pool = _pool(mb.max_pool, x, kernel_sizes, strides, pad, ceil_mode, node.name)\n"
 PAD_2D_TEST = "    def test_constant_pad_2d(self, compute_unit, backend, frontend):\n"
@@ -83,7 +83,7 @@ WRONG = {
     "circular margins taken from the near side": Wrong(
         "    if at_end:\n        return _slice_axis(x, axis, 0, width)\n",
         "    if not at_end:\n        return _slice_axis(x, axis, 0, width)\n",
-        "TestPadCircular::test_circular",
+        "TestPad::test_pad_circular",
         WRONG_VALUES,
     ),
     "a reflect pad moved onto a leading axis by a graph pass": Wrong(
@@ -103,13 +103,13 @@ WRONG = {
     "a missing squeeze": Wrong(
         "    return mb.squeeze(x=x, axes=[0], name=name)\n",
         "    return mb.identity(x=x, name=name)\n",
-        "TestPoolUnbatched",
+        "TestMaxPool::test_pool_unbatched",
         WRONG_SHAPE,
     ),
     "the index of the last of equal values": Wrong(
         "mb.greater(x=later, y=earlier)",
         "mb.greater_equal(x=later, y=earlier)",
-        "TestMaxPoolBySlicing::test_return_indices",
+        "TestMaxPool::test_max_pool_return_indices",
         WRONG_VALUES,
     ),
     "an upstream test skipped": Wrong(
