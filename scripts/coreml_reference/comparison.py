@@ -48,11 +48,11 @@ def difference(
         of_allowed[np.isnan(of_allowed)] = 0  # An infinite slack allows even a NaN.
     off = np.zeros(expected.shape, bool)
     off[unequal] = of_allowed > 1
-    message = described(actual, expected, off, source) if off.any() else ""
+    message = _described(actual, expected, off, source) if off.any() else ""
     return Difference(float(errors.max()), float(shares.max()), float(of_allowed.max()), message)
 
 
-def described(actual: Array, expected: Array, off: Array, source: str) -> str:
+def _described(actual: Array, expected: Array, off: Array, source: str) -> str:
     """Count the values that `off` marks, and show the first."""
     first = np.unravel_index(off.argmax(), off.shape)
     return (

@@ -76,7 +76,7 @@ class EditChecker:
         if not old:
             return replace(shown, harms=["cannot be measured, as its old version does not load"])
         replacements = harms.successors(old, new)
-        limit = budget.FOR_A_CLASS if self.criteria.budget else None
+        limit = budget.FOR_AN_OLD_VERSION if self.criteria.budget else None
         old_ids = [case.id for case in budget.of_tests(budget.by_test(old), limit)]
         new_ids = sorted(
             {replacement for case_id in old_ids for replacement in replacements[case_id]}

@@ -16,10 +16,10 @@ from coreml_workspace.ab.selection.changed_code import ChangedSymbol
 
 # In cases: for each changed symbol, for all together, and the least that a symbol gets.
 FOR_A_SYMBOL, FOR_ALL_SYMBOLS, LEAST = 100, 800, 12
-# For the class of an added test, and for the old version of an edited one.
-FOR_A_CLASS = 300
-# For all the classes that gain a test.
-FOR_ALL_CLASSES = 900
+# For the old version of an edited test.
+FOR_AN_OLD_VERSION = 300
+# For a class that gains a test, and for all such classes. Cases that reach the change come on top.
+FOR_A_CLASS, FOR_ALL_CLASSES = 40, 400
 # A series that changes more symbols than this is long. Each saved one then gets only a few cases.
 LONG_SERIES, FOR_A_SAVED_SYMBOL = FOR_ALL_SYMBOLS // LEAST, 4
 # A case that makes more ops than this takes long, and shows no more than a small one.
