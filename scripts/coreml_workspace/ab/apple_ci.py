@@ -25,6 +25,8 @@ _PYTEST = (
     # Upstream's tests drop that frontend without a word if it does not import. This stops pytest.
     *("-p", "executorch.exir", "--disable-warnings"),
 )
+# Otherwise that torch starts a pool of compilers when it is imported, which no test uses.
+_VARIABLES = {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
 
 
 async def check(runner: Runner, subject: Subject, results: Results) -> Results:
@@ -90,7 +92,7 @@ async def _pytest(
             apple_ci.of(workspace).python,
             *(*_PYTEST, f"--junitxml={report}", *arguments),
             cwd=tree,
-            env=conditions.variables() | {"PYTHONPATH": search_path, "TMPDIR": scratch},
+            env=conditions.variables() | _VARIABLES | {"PYTHONPATH": search_path, "TMPDIR": scratch},
             stdin=asyncio.subprocess.DEVNULL,
             stdout=output,
             stderr=output,
