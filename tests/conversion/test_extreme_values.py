@@ -33,7 +33,7 @@ def poles(x):
     {
         "ints": Case(poles, COUNTS, exact=False),
         "mask": Case(lambda x: poles(F.pad(x > 0, (1, 0))), X),
-        "floats": Case(lambda x: poles(F.pad(x.abs(), (1, -1))), X, exact=False),
+        "floats": Case(lambda x: poles(F.pad(x.abs(), (1, 0))), X, exact=False),
     }
 )
 def test_a_pole_at_zero_is_infinite(case, cell):

@@ -85,13 +85,9 @@ def test_three_axes(case, cell):
             Input((1, 2, 4)),
         ),
         "widest": Case(
-            lambda x: (
-                pad(x, (2, 2), "reflect"),
-                pad(x, (3, 3), "circular"),
-                *pads("replicate", (3, 3), (5, 5), (0, 0, 7, 0))(x),
-            ),
-            Input((1, 2, 3)),
+            lambda x: (pad(x, (2, 2), "reflect"), pad(x, (3, 3), "circular")), Input((1, 2, 3))
         ),
+        "wider": Case(pads("replicate", (3, 3), (5, 5), (0, 0, 7, 0)), Input((1, 2, 3))),
         "aten-ops": Case(
             lambda x: (
                 aten.reflection_pad3d(x, [1, 2, 0, 1, 2, 1]),
