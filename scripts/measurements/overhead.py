@@ -59,8 +59,8 @@ def main() -> None:
         gc.freeze()
         with tempfile.TemporaryDirectory() as scratch:
             package = Path(scratch, "model.mlpackage")
-            works = [(_convert, package), (_compare, None), (_compare, package)]
-            cells = [_in_a_fork(partial(work, path, given)) for work, given in works]
+            cells = [_in_a_fork(partial(_convert, path, package))]
+            cells += [_in_a_fork(partial(_compare, path, given)) for given in (None, package)]
         print(f"| `{path.name}` | {' | '.join(cells)} |", flush=True)
 
 

@@ -88,11 +88,12 @@ async def _pytest(
         tree, report = Path(scratch, "tree"), Path(scratch, "junit.xml")
         libraries.lay_out(workspace, native_id, subject.patched.id, tree)
         search_path = f"{tree}{os.pathsep}{conditions.link_packages(Path(scratch, 'tool'))}"
+        places = {"PYTHONPATH": search_path, "TMPDIR": scratch}
         process = await asyncio.create_subprocess_exec(
             apple_ci.of(workspace).python,
             *(*_PYTEST, f"--junitxml={report}", *arguments),
             cwd=tree,
-            env=conditions.variables() | _VARIABLES | {"PYTHONPATH": search_path, "TMPDIR": scratch},
+            env=conditions.variables() | _VARIABLES | places,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=output,
             stderr=output,
