@@ -5,7 +5,7 @@ max@binary:1:scalar/int32/flexible/export-nn             a variant's sample, var
 nn.functional.pad@reflect:4+roll:0/bool/saved-fp16       one op feeding another
 softmax+log:0+gate/wide/4x3000/fixed/trace-fp16          a chain of idioms and samples
 recipe/trace-fp16-iOS18/state/zeros/add                  a model with state, an image or compression
-zoo/export-fp32/bert                                     a model of the zoo
+zoo/export-fp32/bert, zoo/trace-fp16/bert/flexible       a model of the zoo, at one size or two
 model/trace-fp16-iOS17/models/mine.py                    a user's model
 common::fuse_prelu/TestPreluFusion.test_x:0/mul_0=output  a graph pass, on a test's edited program
 """
@@ -151,9 +151,10 @@ class RecipeCase:
 class ZooCase:
     name: str
     cell: Cell
+    flexible: bool = False
 
     def __str__(self) -> str:
-        return f"zoo/{self.cell}/{self.name}"
+        return f"zoo/{self.cell}/{self.name}" + "/flexible" * self.flexible
 
 
 @dataclass(frozen=True)
@@ -222,8 +223,8 @@ def parse(case_id: str) -> CaseId:
         return ChainCase(steps, match["data"], shape, is_flexible, Cell.parse(match["cell"]))
     if match := re.fullmatch(rf"recipe/([\w-]+)/({'|'.join(TOPICS)})/([\w-]+)/([\w-]+)", case_id):
         return RecipeCase(match[2], match[3], match[4], Cell.parse(match[1]))
-    if match := re.fullmatch(r"zoo/([\w-]+)/([\w-]+)", case_id):
-        return ZooCase(match[2], Cell.parse(match[1]))
+    if match := re.fullmatch(r"zoo/([\w-]+)/([\w-]+)(/flexible)?", case_id):
+        return ZooCase(match[2], Cell.parse(match[1]), bool(match[3]))
     if match := re.fullmatch(r"(\w+::\w+)/([\w.]+:[0-9]{1,9})/([\w.=+-]+)", case_id):
         return PassCase(match[1], match[2], () if match[3] == PLAIN else tuple(match[3].split("+")))
     if match := re.fullmatch(r"model/([\w-]+)/(.+)", case_id):

@@ -49,7 +49,8 @@ def run(
         return _run_recipe(case, Path(keep) if keep else None, debug)
     if isinstance(case, ZooCase):
         tolerance = WHOLE_MODEL[case.cell.precision]
-        return judge(*zoo.build(case.name), case.cell, tolerance=tolerance, keep=keep, debug=debug)
+        model, inputs = zoo.build(case.name, case.flexible)
+        return judge(model, inputs, case.cell, tolerance=tolerance, keep=keep, debug=debug)
     if isinstance(case, ModelCase):
         return shipping.judge(model_file.load(case.path), case.cell, keep=keep, debug=debug)
     program: TorchProgram

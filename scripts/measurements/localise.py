@@ -70,7 +70,7 @@ def main() -> None:
     faults = list(_all_faults("ops.py", SOURCE))
     found: list[Seeded] = []
     named, ratios = 0, []
-    names = sorted(ARCHITECTURES)
+    names = sorted(name for name, each in ARCHITECTURES.items() if each.library == "transformers")
     for name in generator.sample(names, len(names)):
         model, run = build(name)
         file = ModelFile({"": TorchFunction(model, [run])}, WHOLE_MODEL)

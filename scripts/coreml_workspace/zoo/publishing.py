@@ -17,7 +17,7 @@ CAUSES_SHOWN = 10
 MODEL_FILE = """\
 from coreml_conformance.generating.zoo.building import build
 
-model, inputs = build("{name}")
+model, inputs = build("{name}"{option})
 """
 
 
@@ -32,8 +32,11 @@ def publish(workspace: Workspace, results: Results) -> None:
     with new_folder(folder(workspace)) as draft:
         (draft / RESULTS).write_bytes(msgspec.json.format(msgspec.json.encode(results), indent=1))
         (draft / PAGE).write_text(page, encoding="utf-8")
-        for name in ARCHITECTURES:
-            (draft / f"{name}.py").write_text(MODEL_FILE.format(name=name), encoding="utf-8")
+        for name, entry in ARCHITECTURES.items():
+            (draft / f"{name}.py").write_text(MODEL_FILE.format(name=name, option=""), "utf-8")
+            if entry.has_two_sizes:
+                source = MODEL_FILE.format(name=name, option=", flexible=True")
+                (draft / f"{name}-flexible.py").write_text(source, "utf-8")
 
     for cause in causes[:CAUSES_SHOWN]:
         say(f"{len(cause.models):3} {cause.kind:9}{some(list(cause.models))}")
@@ -47,5 +50,5 @@ def publish(workspace: Workspace, results: Results) -> None:
         say(f"Not as the zoo's entries expect: {some(surprises)}")
     home = os.path.relpath(folder(workspace))
     if causes:
-        say(f"{home}/NAME.py is a model's file, for `reduce` and `test --model`.")
+        say(f"{home}/NAME.py and NAME-flexible.py are a model's files, for `reduce` and `test --model`.")
     say(f"Report: {home}/{PAGE}")

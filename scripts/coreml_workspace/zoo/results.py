@@ -19,7 +19,7 @@ UNJUDGED = "unjudged"
 
 
 class ModelResult(msgspec.Struct):
-    """One architecture in one cell."""
+    """One architecture in one cell, at one size or at two."""
 
     name: str
     cell: str
@@ -29,12 +29,18 @@ class ModelResult(msgspec.Struct):
     task: str
     # Where Core ML and the reference differ, under `--runtime both`.
     disagreements: tuple[str, ...] = ()
+    flexible: bool = False
 
     @classmethod
     def of(cls, case: ZooCase, run: CaseRun) -> Self:
         entry, judgement = ARCHITECTURES[case.name], run.judgement
         found = _described(judgement) if judgement else (UNJUDGED, run.first.message, "")
-        return cls(case.name, str(case.cell), *found, entry.task, run.first.disagreements)
+        disagreements = run.first.disagreements
+        return cls(case.name, str(case.cell), *found, entry.task, disagreements, case.flexible)
+
+    @property
+    def column(self) -> str:
+        return self.cell + "/flexible" * self.flexible
 
 
 def _described(judgement: Judgement) -> tuple[str, str, str]:
@@ -49,7 +55,7 @@ class Blocker(msgspec.Struct):
     kind: str
     message: str
     where: str
-    # The models that it stops first, each with its cells.
+    # The models that it stops first, each with its columns.
     models: dict[str, list[str]]
 
 
@@ -71,20 +77,20 @@ class Results(msgspec.Struct):
             symptoms: dict[str, str] = {Kind.WRONG: model.name, Kind.MISSING: model.message}
             key = model.kind, symptoms.get(model.kind, model.where or model.message)
             cause = found.setdefault(key, Blocker(model.kind, model.message, model.where, {}))
-            cause.models.setdefault(model.name, []).append(model.cell)
+            cause.models.setdefault(model.name, []).append(model.column)
         return sorted(found.values(), key=lambda each: (-len(each.models), each.kind != Kind.WRONG))
 
     def scores(self) -> list[str]:
-        """Give a line for each cell. A model that torch cannot capture counts for nothing."""
+        """Give a line for each column. A model that torch cannot capture counts for nothing."""
         lines = []
-        for cell in sorted({model.cell for model in self.models}):
-            kinds = Counter(model.kind for model in self.models if model.cell == cell)
+        for column in sorted({model.column for model in self.models}):
+            kinds = Counter(model.kind for model in self.models if model.column == column)
             right, uncaptured = kinds.pop(Kind.RIGHT, 0), kinds.pop(Kind.UNCAPTURED, 0)
             total = right + kinds.total()
             parts = [f"{right} of {total} right" + (f" ({100 * right // total}%)" if total else "")]
             parts += [f"{number} {kind}" for kind, number in sorted(kinds.items())]
             rest = f"; torch cannot capture {uncaptured} more" if uncaptured else ""
-            lines.append(f"{cell}: {', '.join(parts)}{rest}")
+            lines.append(f"{column}: {', '.join(parts)}{rest}")
         if disputed := sorted({model.name for model in self.models if model.disagreements}):
             lines.append(f"Core ML and the reference disagree on {some(disputed)}")
         return lines
@@ -95,9 +101,11 @@ class Results(msgspec.Struct):
         lines = []
         for model in self.models if self.tree == "patched" else ():
             if model.cell in captures and (entry := ARCHITECTURES.get(model.name)):
-                expected = entry.expected.get(captures[model.cell], Kind.RIGHT)
+                key = captures[model.cell] + "/flexible" * model.flexible
+                expected = entry.expected.get(key, Kind.RIGHT)
                 if model.kind != expected:
-                    lines.append(f"{model.name} in {model.cell}: {model.kind}, expected {expected}")
+                    found = f"{model.name} in {model.column}: {model.kind}"
+                    lines.append(f"{found}, expected {expected}")
         return lines
 
     def headline(self) -> str:
@@ -106,7 +114,7 @@ class Results(msgspec.Struct):
 
 
 def in_order(models: list[ModelResult]) -> list[ModelResult]:
-    return sorted(models, key=lambda model: (model.task, model.name, model.cell))
+    return sorted(models, key=lambda model: (model.task, model.name, model.column))
 
 
 def merge(paths: list[Path]) -> Results:

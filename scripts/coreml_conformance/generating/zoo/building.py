@@ -2,6 +2,8 @@
 
 import copy
 import importlib
+import operator
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -15,43 +17,56 @@ from coreml_conformance.generating.zoo.entry import VOCABULARY, Architecture, Da
 FIRST_WORD = 3
 
 
-def build(name: str) -> tuple[Any, tuple[torch.Tensor, ...]]:
-    """Return a module that takes and returns tensors, and its inputs. Both are always the same."""
+def build(name: str, flexible: bool = False) -> tuple[Any, Any]:
+    """Return a module that takes and returns tensors, and its inputs. Both are always the same.
+
+    With `flexible`, the inputs are a list of two calls at different sizes.
+    """
     if name not in ARCHITECTURES:
         raise ConformanceError(f"the zoo has no {name!r}: `zoo --list` names its models")
     architecture = ARCHITECTURES[name]
+    if flexible and not architecture.has_two_sizes:
+        raise ConformanceError(f"{name} takes inputs of one size only: leave out `flexible`")
+    given = architecture.inputs.values()
     try:
         with seeded(0):
             model = _TensorsOnly(_construct(architecture), list(architecture.inputs)).eval()
         # Seeded again, because the library's first import may draw numbers.
         with seeded(0):
-            inputs = tuple(map(_draw, architecture.inputs.values()))
+            inputs = tuple(_draw(data, data.shape) for data in given)
             weights.draw(model, inputs)
+            resized = tuple(_draw(data, data.resized or data.shape) for data in given)
     except Exception as error:  # the library's code
         raise ConformanceError(
-            f"this transformers cannot build {name} ({one_line(error)}): "
+            f"this {architecture.library} cannot build {name} ({one_line(error)}): "
             "install the version that docs/zoo.md names"
         ) from error
-    return model, inputs
+    return model, [inputs, resized] if flexible else inputs
 
 
 def _construct(architecture: Architecture) -> Any:
-    model_class = getattr(importlib.import_module("transformers"), architecture.model)
+    library = importlib.import_module(architecture.library)
     # Entries share their sizes, and a configuration takes apart the dicts that it is given.
-    config = model_class.config_class(**copy.deepcopy(architecture.options))
+    options = copy.deepcopy(architecture.options)
+    if architecture.library == "timm":
+        return library.create_model(architecture.model, **options)
+    if architecture.library == "torchvision":
+        return operator.attrgetter(architecture.model)(library.models)(**options)
+    model_class = getattr(library, architecture.model)
+    config = model_class.config_class(**options)
     config.use_cache = False
     return model_class(config)
 
 
-def _draw(data: Data) -> torch.Tensor:
+def _draw(data: Data, shape: tuple[int, ...]) -> torch.Tensor:
     match data.kind:
         case "floats":
-            return torch.randn(data.shape)
+            return torch.randn(shape)
         case "tokens":
-            return torch.randint(FIRST_WORD, VOCABULARY, data.shape)
+            return torch.randint(FIRST_WORD, VOCABULARY, shape)
         case "mask":
-            mask = torch.ones(data.shape, dtype=torch.int64)
-            mask[-1, data.shape[-1] // 2 :] = 0
+            mask = torch.ones(shape, dtype=torch.int64)
+            mask[-1, shape[-1] // 2 :] = 0
             return mask
 
 
@@ -66,7 +81,10 @@ class _TensorsOnly(torch.nn.Module):  # type: ignore[misc]
         arguments = dict(zip(self.names, inputs, strict=True))
         if "past_keys" in arguments:
             return self._continue_text(**arguments)
-        values = self.model(**arguments).values()
+        result = self.model(**arguments)
+        if isinstance(result, torch.Tensor):
+            return (result,)
+        values = result.values() if isinstance(result, Mapping) else result
         return tuple(value for value in values if isinstance(value, torch.Tensor))
 
     def _continue_text(

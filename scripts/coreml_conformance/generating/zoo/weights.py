@@ -1,6 +1,6 @@
 """Draw weights under which a fault shows.
 
-transformers starts with zero biases, tiny layer scales and normalisations that do nothing. A
+The libraries start with zero biases, tiny layer scales and normalisations that do nothing. A
 converter could drop any of those, or a whole branch, and still match torch.
 """
 

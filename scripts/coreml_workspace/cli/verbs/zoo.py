@@ -1,7 +1,8 @@
 """Convert small versions of public architectures, and compare each with torch.
 
-The models come from transformers, with seeded weights, so nothing is downloaded. .work/zoo gets
-results.json, a file for each model, and a page that ranks the causes of faults.
+The models come from transformers, timm and torchvision, with seeded weights, so nothing is
+downloaded. A model that takes a second size also runs with flexible axes. .work/zoo gets
+results.json, files for each model, and a page that ranks the causes of faults.
 Faults are no error: it exits with 0 if it ran. It resumes if you stop it.
 
 examples:
@@ -22,6 +23,7 @@ from coreml_workspace.ab.execution.tree import InvalidRun
 from coreml_workspace.ab.results import ids
 from coreml_workspace.ab.selection import zoo
 from coreml_workspace.cli import running
+from coreml_workspace.environment.versions import VERSIONS
 from coreml_workspace.errors import WorkspaceError
 from coreml_workspace.output import say
 from coreml_workspace.series import stack
@@ -57,7 +59,7 @@ def _cell(text: str) -> Cell:
 def run(workspace: Workspace, args: argparse.Namespace) -> int:
     if args.list:
         for entry in ARCHITECTURES.values():
-            say(f"{entry.name:20}{entry.task:23}{entry.model}")
+            say(f"{entry.name:20}{entry.task:23}{entry.library:14}{entry.model}")
     else:
         publishing.publish(
             workspace, results.merge(args.merge) if args.merge else _run(workspace, args)
@@ -81,7 +83,7 @@ def _run(workspace: Workspace, args: argparse.Namespace) -> Results:
             "tree": tree.id,
             "names": sorted(set(args.names)),
             "cells": sorted({str(case.cell) for case in cases}),
-            **{name: installed.get(name) for name in ("torch", "transformers")},
+            **{name: installed.get(name) for name in ("torch", *VERSIONS["zoo"])},
         }
         models = results.in_order([ModelResult.of(by_id[i], each) for i, each in runs.items()])
         return Results(format=1, tree=label, shard=args.shard, scope=scope, models=models)

@@ -1,8 +1,14 @@
-"""The zoo. To add a model, add an entry: one layer of each kind is enough."""
+"""The zoo's models from transformers. One layer of each kind is enough."""
 
 from typing import Any
 
-from coreml_conformance.generating.zoo.entry import VOCABULARY, Architecture, Data
+from coreml_conformance.generating.zoo.entry import (
+    VOCABULARY,
+    Architecture,
+    Data,
+    fixed_image,
+    image,
+)
 from coreml_conformance.judgement import Kind
 
 Options = dict[str, Any]
@@ -13,6 +19,8 @@ LAYER: Options = dict(
 TOKENS: Options = dict(vocab_size=VOCABULARY, pad_token_id=0, bos_token_id=1, eos_token_id=2)
 TEXT = LAYER | TOKENS | dict(max_position_embeddings=32)
 DECODER = TEXT | dict(num_key_value_heads=2, head_dim=8)
+EXPERTS = DECODER | dict(num_experts=4, num_local_experts=4, num_experts_per_tok=2)
+STATE_SPACE = TOKENS | dict(hidden_size=16, state_size=4, num_hidden_layers=1)
 GPT: Options = TOKENS | dict(n_embd=32, n_head=4, n_layer=1)
 TWO_STACKS: Options = dict(
     d_model=32,
@@ -49,24 +57,25 @@ PYRAMID: Options = dict(
 STAGES = ["stage1", "stage2", "stage3"]
 FOUR_STAGES: Options = dict(depths=[1, 1, 1, 1], hidden_sizes=[8, 16, 24, 32])
 
-SENTENCES = {"input_ids": Data("tokens", (2, 12)), "attention_mask": Data("mask", (2, 12))}
-REPLY = {"decoder_input_ids": Data("tokens", (1, 5))}
-SENTENCE_PAIRS = SENTENCES | {"decoder_input_ids": Data("tokens", (2, 5))}
-WAVE = {"input_values": Data("floats", (1, 400))}
+SENTENCES = {
+    "input_ids": Data("tokens", (2, 12), (2, 17)),
+    "attention_mask": Data("mask", (2, 12), (2, 17)),
+}
+# A state-space model loops over its tokens in Python, so a capture fixes their number.
+FEW_TOKENS = {"input_ids": Data("tokens", (1, 4))}
+REPLY = {"decoder_input_ids": Data("tokens", (1, 5), (1, 8))}
+SENTENCE_PAIRS = SENTENCES | {"decoder_input_ids": Data("tokens", (2, 5), (2, 8))}
+WAVE = {"input_values": Data("floats", (1, 400), (1, 555))}
 CLIP = {"pixel_values": Data("floats", (1, 4, 3, 32, 32))}
 
 
-def image(height: int = 32, width: int = 32) -> dict[str, Data]:
-    return {"pixel_values": Data("floats", (1, 3, height, width))}
-
-
 def next_tokens(heads: int) -> dict[str, Data]:
-    """Two new tokens, after five whose keys and values are in the cache."""
-    past = Data("floats", (1, heads, 5, 8))
+    """Two new tokens, after five or nine whose keys and values are in the cache."""
+    past = Data("floats", (1, heads, 5, 8), (1, heads, 9, 8))
     return {"input_ids": Data("tokens", (1, 2)), "past_keys": past, "past_values": past}
 
 
-_BY_TASK = {
+BY_TASK = {
     "text encoder": [
         Architecture(
             "albert", "AlbertModel", inputs=SENTENCES, options=TEXT | dict(embedding_size=16)
@@ -155,11 +164,69 @@ _BY_TASK = {
         ),
         Architecture("phi3", "Phi3ForCausalLM", inputs=SENTENCES, options=DECODER),
         Architecture("qwen3", "Qwen3ForCausalLM", inputs=SENTENCES, options=DECODER),
+    ],
+    "mixture of experts": [
         Architecture(
-            "mamba",
-            "MambaForCausalLM",
-            inputs={"input_ids": Data("tokens", (1, 4))},
-            options=TOKENS | dict(hidden_size=16, state_size=4, num_hidden_layers=1),
+            "deepseek-v3",
+            "DeepseekV3ForCausalLM",
+            inputs=SENTENCES,
+            options=TEXT
+            | dict(num_key_value_heads=4, first_k_dense_replace=0, moe_intermediate_size=16)
+            | dict(n_routed_experts=8, n_group=2, topk_group=1, num_experts_per_tok=2)
+            | dict(
+                kv_lora_rank=8, q_lora_rank=8, qk_rope_head_dim=4, qk_nope_head_dim=4, v_head_dim=8
+            ),
+        ),
+        Architecture(
+            "gpt-oss",
+            "GptOssForCausalLM",
+            inputs=SENTENCES,
+            options=EXPERTS | dict(sliding_window=4),
+        ),
+        Architecture("granite-moe", "GraniteMoeForCausalLM", inputs=SENTENCES, options=EXPERTS),
+        Architecture("olmoe", "OlmoeForCausalLM", inputs=SENTENCES, options=EXPERTS),
+        Architecture(
+            "qwen3-moe",
+            "Qwen3MoeForCausalLM",
+            inputs=SENTENCES,
+            options=EXPERTS | dict(moe_intermediate_size=16),
+        ),
+    ],
+    "state space or hybrid": [
+        Architecture(
+            "falcon-mamba", "FalconMambaForCausalLM", inputs=FEW_TOKENS, options=STATE_SPACE
+        ),
+        Architecture(
+            "jamba",
+            "JambaForCausalLM",
+            inputs=FEW_TOKENS,
+            options=EXPERTS
+            | dict(num_hidden_layers=2, attn_layer_period=2, attn_layer_offset=1)
+            | dict(mamba_d_state=4, use_mamba_kernels=False),
+        ),
+        Architecture(
+            "lfm2",
+            "Lfm2ForCausalLM",
+            inputs=SENTENCES,
+            options=DECODER
+            | dict(
+                num_hidden_layers=2, layer_types=["conv", "full_attention"], block_multiple_of=8
+            ),
+        ),
+        Architecture("mamba", "MambaForCausalLM", inputs=FEW_TOKENS, options=STATE_SPACE),
+        Architecture(
+            "mamba2",
+            "Mamba2ForCausalLM",
+            inputs={"input_ids": Data("tokens", (2, 10))},
+            options=STATE_SPACE | dict(num_heads=4, head_dim=8, n_groups=2, chunk_size=4),
+        ),
+        # It has a buffer in bfloat16.
+        Architecture(
+            "recurrent-gemma",
+            "RecurrentGemmaForCausalLM",
+            inputs=FEW_TOKENS,
+            options=DECODER
+            | dict(num_hidden_layers=2, block_types=["recurrent", "attention"], lru_width=32),
         ),
     ],
     "decoder with a cache": [
@@ -196,17 +263,33 @@ _BY_TASK = {
             | dict(max_length=24, num_mel_bins=16, patch_size=8, frequency_stride=4, time_stride=4),
         ),
         Architecture(
+            "dac",
+            "DacModel",
+            inputs={"input_values": Data("floats", (1, 1, 64), (1, 1, 104))},
+            options=dict(encoder_hidden_size=4, downsampling_ratios=[2, 4], decoder_hidden_size=16)
+            | dict(n_codebooks=2, codebook_size=16, codebook_dim=4),
+        ),
+        Architecture(
             "encodec",
             "EncodecModel",
-            inputs={"input_values": Data("floats", (1, 1, 64))},
+            inputs={"input_values": Data("floats", (1, 1, 64), (1, 1, 104))},
             options=dict(hidden_size=8, num_filters=4, upsampling_ratios=[4, 2], num_lstm_layers=1)
             | dict(codebook_size=16, sampling_rate=800, target_bandwidths=[0.8]),
             expected={"export": Kind.UNCAPTURED},
         ),
         Architecture(
+            "mimi",
+            "MimiModel",
+            inputs={"input_values": Data("floats", (1, 1, 64), (1, 1, 112))},
+            options=LAYER
+            | dict(num_key_value_heads=4, head_dim=8, num_filters=4, upsampling_ratios=[4, 2])
+            | dict(codebook_size=16, codebook_dim=8, vector_quantization_hidden_dimension=8)
+            | dict(num_quantizers=3, upsample_groups=32, sampling_rate=200),
+        ),
+        Architecture(
             "moonshine",
             "MoonshineForConditionalGeneration",
-            inputs={"input_values": Data("floats", (1, 4000))} | REPLY,
+            inputs={"input_values": Data("floats", (1, 4000), (1, 5555))} | REPLY,
             options=TOKENS
             | dict(hidden_size=32, intermediate_size=48)
             | dict(encoder_num_hidden_layers=1, encoder_num_attention_heads=2)
@@ -226,7 +309,10 @@ _BY_TASK = {
     ],
     "vision": [
         Architecture(
-            "beit", "BeitModel", inputs=image(), options=VIT | dict(use_relative_position_bias=True)
+            "beit",
+            "BeitModel",
+            inputs=fixed_image(),
+            options=VIT | dict(use_relative_position_bias=True),
         ),
         Architecture(
             "bit",
@@ -245,6 +331,7 @@ _BY_TASK = {
         ),
         # At another size than it was trained for, as is usual, it resizes its position embeddings.
         Architecture("dinov2", "Dinov2Model", inputs=image(48, 40), options=VIT),
+        Architecture("dinov3", "DINOv3ViTModel", inputs=image(48, 40), options=VIT),
         Architecture(
             "efficientnet",
             "EfficientNetModel",
@@ -258,9 +345,17 @@ _BY_TASK = {
             options=dict(embed_dim=8, depths=[1, 1], image_size=32),
         ),
         Architecture(
+            "hiera",
+            "HieraModel",
+            inputs=fixed_image(64),
+            options=dict(
+                image_size=[64, 64], embed_dim=8, depths=[1, 1, 1, 1], num_heads=[1, 2, 2, 4]
+            ),
+        ),
+        Architecture(
             "levit",
             "LevitModel",
-            inputs=image(64, 64),
+            inputs=fixed_image(64),
             options=dict(image_size=64, hidden_sizes=[16, 32, 48], num_attention_heads=[2, 2, 2])
             | dict(depths=[1, 1, 1], key_dim=[8, 8, 8]),
         ),
@@ -291,7 +386,7 @@ _BY_TASK = {
             inputs=image(64, 64),
             options=FOUR_STAGES | dict(embedding_size=8),
         ),
-        Architecture("siglip-vision", "SiglipVisionModel", inputs=image(), options=VIT),
+        Architecture("siglip-vision", "SiglipVisionModel", inputs=fixed_image(), options=VIT),
         Architecture(
             "swiftformer",
             "SwiftFormerModel",
@@ -300,7 +395,7 @@ _BY_TASK = {
         ),
         Architecture("swin", "SwinModel", inputs=image(), options=SWIN),
         Architecture("swinv2", "Swinv2Model", inputs=image(), options=SWIN),
-        Architecture("vit", "ViTModel", inputs=image(), options=VIT),
+        Architecture("vit", "ViTModel", inputs=fixed_image(), options=VIT),
     ],
     "detection": [
         Architecture(
@@ -313,7 +408,7 @@ _BY_TASK = {
         Architecture(
             "owlvit",
             "OwlViTForObjectDetection",
-            inputs=SENTENCES | image(),
+            inputs=SENTENCES | fixed_image(),
             options=dict(text_config=TEXT, vision_config=VIT, projection_dim=32),
         ),
         Architecture(
@@ -400,7 +495,4 @@ _BY_TASK = {
             options=VIT | dict(num_frames=4, tubelet_size=[2, 8, 8]),
         ),
     ],
-}
-ARCHITECTURES = {
-    each.name: each._replace(task=task) for task, entries in _BY_TASK.items() for each in entries
 }
