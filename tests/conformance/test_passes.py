@@ -7,6 +7,7 @@ import coremltools as ct
 import numpy as np
 import pytest
 from coremltools.converters.mil import Builder as mb
+from coremltools.converters.mil.mil.ops.defs.iOS15 import activation
 from coremltools.converters.mil.mil.passes.pass_registry import PASS_REGISTRY
 
 from coreml_conformance import ConformanceError, Kind, PassCase, parse
@@ -235,6 +236,14 @@ def test_a_pass_starts_from_the_programs_of_its_own_tests():
     starts = listing.unedited_cases([PLANTED])[PLANTED]
     assert START in starts
     assert all(templates.load(each.template).applied.__name__ in PLANTED for each in starts)
+
+
+@pytest.mark.slow
+def test_wrong_value_inference_shows_when_an_op_is_folded(monkeypatch):
+    case = f"{listing.FOLDING}/iOS14.TestReLU.test_builder_to_backend_smoke:0/plain"
+    assert run(case).kind == Kind.RIGHT
+    monkeypatch.setattr(activation.relu, "value_inference", lambda op: op.x.val)
+    assert run(case).kind == Kind.WRONG
 
 
 def test_passes_are_found_by_name_and_by_the_code_that_they_use():

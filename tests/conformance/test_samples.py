@@ -36,6 +36,9 @@ IDS = data(2, 3, dtype=torch.int32, is_primary=True)
         ("mul", (X, data(4)), "parameters", "mul(x, self.w)"),
         ("mul", (X, data(4, is_parameter=True)), "inputs", "mul(x, y)"),
         ("mul", (IDS, data(3, dtype=torch.int32)), "float-scalar", "mul(x, 1.5)"),
+        ("mul", (X, data(4)), "one-scalar", "mul(x, 1)"),
+        ("mul", (X, data(4)), "constants", "mul(self.w, self.w1)"),
+        ("mul", (X, data(4)), "transposed", "mul(x.transpose(0, -1), y).transpose(0, -1)"),
         ("argmax", (X, 1), "flip-keepdim", "argmax(x, 1, keepdim=True)"),
     ],
 )
@@ -46,7 +49,7 @@ def test_variations(function, args, variation, expected):
 
 def test_a_variation_that_changes_nothing_makes_no_model():
     call = Call("torch.abs", (IDS,), {})
-    for variation in variations.names(call)[1:]:
+    for variation in set(variations.names(call)) - {"plain", "constants"}:
         with pytest.raises(InvalidSample, match="changes nothing"):
             variations.vary(call, variation)
 

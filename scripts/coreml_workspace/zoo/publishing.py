@@ -50,5 +50,5 @@ def publish(workspace: Workspace, results: Results) -> None:
         say(f"Not as the zoo's entries expect: {some(surprises)}")
     home = os.path.relpath(folder(workspace))
     if causes:
-        say(f"{home}/NAME.py and NAME-flexible.py are a model's files, for `reduce` and `test --model`.")
+        say(f"{home}/NAME[-flexible].py is a model's file, for `reduce` and `test --model`.")
     say(f"Report: {home}/{PAGE}")

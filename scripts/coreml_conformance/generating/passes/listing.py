@@ -21,6 +21,8 @@ from coreml_conformance.judging.passes.graphs import Graph, digest
 
 # A pass with fewer templates of its own than FEW borrows from the tests of other passes.
 FEW_TEMPLATES, MOST_BORROWED, MOST_TEMPLATES = 2, 4, 16
+# It puts the results of MIL's value inference in the place of ops, so every op is its template.
+FOLDING = "common::const_elimination"
 # A template is used up when so many draws in a row give no new program.
 MOST_MISSES = 30
 
@@ -48,6 +50,10 @@ def unedited_cases(passes: Sequence[str]) -> dict[str, tuple[PassCase, ...]]:
         valid = (name for name in _varied(graphs) if _runs(each, graphs[name]))
         names = itertools.islice(valid, MOST_BORROWED if each in lacking else MOST_TEMPLATES)
         chosen[each] = tuple(PassCase(each, name) for name in names)
+    if FOLDING in chosen:
+        graphs = templates.of_ops()
+        folded = (name for name, graph in graphs.items() if any(_rewriting(graph, [FOLDING])))
+        chosen[FOLDING] += tuple(PassCase(FOLDING, n) for n in folded if _runs(FOLDING, graphs[n]))
     return chosen
 
 

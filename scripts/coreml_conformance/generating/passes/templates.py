@@ -1,4 +1,7 @@
-"""A template is the program that one of the tree's own pass tests builds, read by running it."""
+"""A template is the program that one of the tree's own tests builds, read by running the test.
+
+That is a test of a pass, or else the smoke test of a MIL op, with constants for its inputs.
+"""
 
 import contextlib
 import functools
@@ -34,6 +37,7 @@ TEST_FILES = (
     "converters/mil/mil/passes/tests/test_*.py",
     "converters/mil/backend/*/passes/test_passes.py",
 )
+OP_TEST_FILES = "converters/mil/mil/ops/tests/iOS*/test_*.py"
 # The sets of parameters that are drawn for each test.
 DRAWS = 4
 # A larger program is slow to run, and shows nothing that a small one does not.
@@ -42,12 +46,30 @@ MOST_NODES, MOST_ELEMENTS, LONG_AXIS = 40, 100_000, 32
 MOST_BROKEN = 3 * DRAWS
 
 
+Tests = dict[str, tuple[type | None, Callable[..., None]]]
+
+
 @functools.cache
-def tests() -> dict[str, tuple[type | None, Callable[..., None]]]:
-    """Map each test's name, as "Class.test", to its class and function."""
-    found: dict[str, tuple[type | None, Callable[..., None]]] = {}
+def tests() -> Tests:
+    """Map each pass test's name, as "Class.test", to its class and function."""
     files = (file for pattern in TEST_FILES for file in sorted(PACKAGE.glob(pattern)))
-    for module in (*map(_own_copy, files), extra_templates):
+    return _tests_in([*map(_own_copy, files), extra_templates])
+
+
+@functools.cache
+def _op_tests() -> Tests:
+    """Do the same for the ops' smoke tests, as "iOS14.Class.test"."""
+    return {
+        f"{file.parent.name}.{name}": test
+        for file in sorted(PACKAGE.glob(OP_TEST_FILES))
+        for name, test in _tests_in([_own_copy(file)]).items()
+        if "smoke" in name
+    }
+
+
+def _tests_in(modules: list[ModuleType]) -> Tests:
+    found: Tests = {}
+    for module in modules:
         classes = [each for each in vars(module).values() if inspect.isclass(each)]
         for owner in (None, *(c for c in classes if c.__module__ == module.__name__)):
             for name, test in inspect.getmembers(owner or module, inspect.isfunction):
@@ -97,9 +119,10 @@ def load(template: str) -> Template | None:
     Raises BrokenTest if the test fails before it gets to a pass.
     """
     name, _, draw = template.partition(":")
-    if name not in tests():
+    is_of_op = name.startswith("iOS")
+    if name not in (known := _op_tests() if is_of_op else tests()):
         return None
-    owner, test = tests()[name]
+    owner, test = known[name]
     if not all(rows for _, rows in _parameters(owner, test)):
         return None
     arguments: dict[str, Any] = {}
@@ -116,6 +139,8 @@ def load(template: str) -> Template | None:
     except _Reached as reached:
         graph_pass, program = reached.args
         graph = _small_graph(program)
+        if graph and is_of_op:
+            graph = graph.on_constants([each.data(i) for i, each in enumerate(graph.inputs)])
         return Template(graph, type(graph_pass)) if graph else None
     except (pytest.skip.Exception, pytest.xfail.Exception):
         pass
@@ -136,6 +161,17 @@ def load_all() -> dict[str, Template]:
     if len(errors) > MOST_BROKEN:
         raise ConformanceError(f"{errors[0]}, and so do {len(errors) - 1} more: mend those tests")
     return loaded
+
+
+def of_ops() -> dict[str, Graph]:
+    """Give a program on constants for each op's smoke test. Folding it runs value inference."""
+    found = {}
+    for name in (f"{test}:0" for test in _op_tests()):
+        # Many of these tests predict with Core ML by themselves, or need TensorFlow.
+        with contextlib.suppress(BrokenTest):
+            if template := load(name):
+                found[name] = template.graph
+    return found
 
 
 @contextlib.contextmanager
@@ -177,8 +213,9 @@ def _parameters(owner: type | None, test: Callable[..., None]) -> list[tuple[lis
     for mark in (*getattr(owner, "pytestmark", ()), *getattr(test, "pytestmark", ())):
         if mark.name == "parametrize":
             # The tests of a class share its marks, so an iterator is replaced by its rows.
-            keys, rows = mark.args[0], list(mark.args[1])
-            vars(mark)["args"] = (keys, rows, *mark.args[2:])
+            given = dict(zip(("argnames", "argvalues"), mark.args, strict=False)) | mark.kwargs
+            keys, rows = given.pop("argnames"), list(given.pop("argvalues"))
+            vars(mark).update(args=(keys, rows), kwargs=given)
             found.append((keys.replace(",", " ").split() if isinstance(keys, str) else keys, rows))
     return found
 

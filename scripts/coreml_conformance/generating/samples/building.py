@@ -58,11 +58,11 @@ def call_of(sample: Sample, dtype: str) -> Call:
 
 
 def single_call(call: Call) -> Snippet:
-    if call.primary:
+    if call.primary and not call.primary.is_parameter:
         return _in_domain(call)
-    # A model needs an input, so what a factory makes is added to one.
+    # A model needs an input, so what a factory or a call on constants makes is added to one.
     made = Operand(torch.ones(1), is_primary=True)
-    return Snippet.of(call, Call("torch.add", (Operand(torch.tensor([0.5])), made), {}))
+    return _in_domain(call, Call("torch.add", (Operand(torch.tensor([0.5])), made), {}))
 
 
 def dtype_for(op: str, data: torch.dtype) -> str:

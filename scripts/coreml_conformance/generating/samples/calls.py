@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
@@ -21,6 +21,8 @@ class Call:
     function: str
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
+    # Whether the primary operand and the result are transposed, for passes to move across the op.
+    between_transposes: bool = field(default=False, kw_only=True)
 
     @functools.cached_property
     def leaves(self) -> list[Any]:
@@ -71,6 +73,10 @@ class Call:
         return self.map_operands(lambda each: each.resized(shape) if each.shape == old else each)
 
     def source(self, name_of: Callable[[Operand], str]) -> str:
+        turn = ".transpose(0, -1)" * self.between_transposes
+        return self._bare_source(lambda each: name_of(each) + turn * each.is_primary) + turn
+
+    def _bare_source(self, name_of: Callable[[Operand], str]) -> str:
         def write(value: Any) -> str:
             return literal(value, lambda leaf: name_of(leaf) if isinstance(leaf, Operand) else None)
 

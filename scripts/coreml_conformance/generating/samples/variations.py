@@ -16,6 +16,7 @@ from coreml_conformance.generating.samples.calls import Call, Slot, leaves_of, m
 from coreml_conformance.generating.samples.operands import Operand
 from coreml_conformance.generating.samples.plausibility import InvalidSample
 from coreml_conformance.generating.samples.snippets import Snippet
+from coreml_conformance.generating.samples.writes import Write
 
 _AXES = {"dim", "dims", "dim0", "dim1", "dim2", "dimension", "axis", "start_dim", "end_dim"}
 _AXES |= {"source", "destination"}
@@ -77,6 +78,21 @@ def _with_parameters(call: Call, is_parameter: bool) -> Call | None:
     return call.map_operands(
         lambda each: replace(each, is_parameter=is_parameter) if each in moved else each
     )
+
+
+def _constants(call: Call) -> Call | None:
+    """The converter computes such a call itself, by other code than the model runs."""
+    if isinstance(call, Write) or not call.primary:
+        return None
+    return call.map_operands(lambda each: replace(each, is_parameter=True))
+
+
+def _transposed(call: Call) -> Call | None:
+    primary = call.primary
+    if isinstance(call, Write) or not primary or len(primary.shape) < 2:
+        return None
+    turned = primary.with_value(primary.value.transpose(0, -1).contiguous())
+    return replace(call.replacing(primary, turned), between_transposes=True)
 
 
 def _defaults(call: Call) -> Call | None:
@@ -170,12 +186,17 @@ _VARIATIONS: dict[str, Callable[[Call], Call | None]] = {
     PLAIN: lambda call: call,
     "parameters": functools.partial(_with_parameters, is_parameter=True),
     "inputs": functools.partial(_with_parameters, is_parameter=False),
+    "constants": _constants,
+    "transposed": _transposed,
     "defaults": _defaults,
     "negative-axes": _negative_axes,
     "negative-offsets": lambda call: _with_numbers(call, _OFFSETS, lambda number: -abs(number)),
     "ints": lambda call: _with_numbers(call, None, _whole),
     "int-scalar": functools.partial(_scalar, number=3),
     "float-scalar": functools.partial(_scalar, number=1.5),
+    # Passes remove some ops with these.
+    "zero-scalar": functools.partial(_scalar, number=0),
+    "one-scalar": functools.partial(_scalar, number=1),
     "mixed": _mixed,
     "zeros": lambda call: _with_special_values(call, 0.0),
     "infinities": lambda call: _with_special_values(call, -math.inf, math.inf),

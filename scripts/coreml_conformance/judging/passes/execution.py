@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -15,7 +15,7 @@ from coremltools.converters.mil.mil.passes.pass_registry import PASS_REGISTRY
 from coremltools.optimize.coreml._quantization_passes import WeightDecompressor
 
 import coreml_reference
-from coreml_conformance.judging.passes.graphs import NUMPY, Graph, Node
+from coreml_conformance.judging.passes.graphs import Graph
 from coreml_reference import (
     ModelRefused,
     State,
@@ -116,12 +116,7 @@ class Inferred(Runnable):
 
     def predict(self, inputs: Sequence[Array], watch: Watch = lambda step: None) -> list[Array]:
         WeightDecompressor(op_selector=lambda op: True).apply(self.program)
-        graph = Graph.of(self.program)
-        given = (
-            Node("const", {"val": value.astype(NUMPY[each.dtype])}, (each.name,))
-            for each, value in zip(graph.inputs, inputs, strict=True)
-        )
-        folded = replace(graph, inputs=(), nodes=(*given, *graph.nodes)).program()
+        folded = Graph.of(self.program).on_constants(inputs).program()
         values = [var.val for var in folded.functions["main"].outputs]
         if any(value is None for value in values):
             raise UnsupportedOp("an op without value inference")

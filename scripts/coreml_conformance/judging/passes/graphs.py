@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -104,6 +104,15 @@ class Graph:
         block = reader.block(function, ())
         target = max(function.opset_version, ct.target.iOS15).name
         return cls(inputs, block.nodes, block.outputs, target, reader.types)
+
+    def on_constants(self, values: Sequence[Array]) -> Self:
+        """Put a constant in each input's place. A model must have an input, so one stays unread."""
+        given = (
+            Node("const", {"val": value.astype(NUMPY[each.dtype])}, (each.name,))
+            for each, value in zip(self.inputs, values, strict=True)
+        )
+        unread = InputSpec(Name("unread_0"), (1,), "fp32")
+        return replace(self, inputs=(unread,), nodes=(*given, *self.nodes))
 
     def program(self) -> Any:
         """Build it. This raises whatever MIL's definitions raise for an invalid program."""

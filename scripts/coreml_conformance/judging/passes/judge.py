@@ -43,7 +43,11 @@ RENAMING = {
 }
 RETYPING = {"common::update_output_dtypes", "mil_backend::adjust_io_to_supported_types"}
 # These take programs that Core ML refuses, so MIL's own value inference gives the expected values.
-LOWERING = {"common::expand_dynamic_linear", "common::expand_high_rank_reshape_and_transpose"}
+LOWERING = {
+    "common::expand_dynamic_linear",
+    "common::expand_high_rank_reshape_and_transpose",
+    "common::merge_high_rank_axes",
+}
 
 
 def judge_pass(pass_name: str, program: Any, inputs: Sequence[Array]) -> Judgement:
