@@ -68,6 +68,11 @@ SENTENCE_PAIRS = SENTENCES | {"decoder_input_ids": Data("tokens", (2, 5), (2, 8)
 WAVE = {"input_values": Data("floats", (1, 400), (1, 555))}
 CLIP = {"pixel_values": Data("floats", (1, 4, 3, 32, 32))}
 
+NO_EXPORT = {"export": Kind.UNCAPTURED, "export/flexible": Kind.UNCAPTURED}
+# Such a capture fails at the second size, or differs from eager torch there.
+TRACE_FIXES_SIZES = {"trace/flexible": Kind.UNCAPTURED}
+EXPORT_FIXES_SIZES = {"export/flexible": Kind.UNCAPTURED}
+
 
 def next_tokens(heads: int) -> dict[str, Data]:
     """Two new tokens, after five or nine whose keys and values are in the cache."""
@@ -120,7 +125,6 @@ BY_TASK = {
             "BloomForCausalLM",
             inputs=SENTENCES,
             options=TOKENS | dict(hidden_size=32, n_head=4, n_layer=1),
-            expected={"trace": Kind.MISSING},
         ),
         Architecture("falcon", "FalconForCausalLM", inputs=SENTENCES, options=TEXT),
         Architecture(
@@ -275,7 +279,7 @@ BY_TASK = {
             inputs={"input_values": Data("floats", (1, 1, 64), (1, 1, 104))},
             options=dict(hidden_size=8, num_filters=4, upsampling_ratios=[4, 2], num_lstm_layers=1)
             | dict(codebook_size=16, sampling_rate=800, target_bandwidths=[0.8]),
-            expected={"export": Kind.UNCAPTURED},
+            expected=NO_EXPORT,
         ),
         Architecture(
             "mimi",
@@ -285,6 +289,7 @@ BY_TASK = {
             | dict(num_key_value_heads=4, head_dim=8, num_filters=4, upsampling_ratios=[4, 2])
             | dict(codebook_size=16, codebook_dim=8, vector_quantization_hidden_dimension=8)
             | dict(num_quantizers=3, upsample_groups=32, sampling_rate=200),
+            expected=NO_EXPORT,
         ),
         Architecture(
             "moonshine",
@@ -319,6 +324,7 @@ BY_TASK = {
             "BitModel",
             inputs=image(),
             options=FOUR_STAGES | dict(embedding_size=8, num_groups=2, global_padding="same"),
+            expected=TRACE_FIXES_SIZES,
         ),
         Architecture(
             "convnextv2",
@@ -327,7 +333,11 @@ BY_TASK = {
             options=dict(num_stages=2, hidden_sizes=[8, 16], depths=[1, 1]),
         ),
         Architecture(
-            "cvt", "CvtModel", inputs=image(), options=dict(embed_dim=[8, 12, 24], depth=[1, 2, 3])
+            "cvt",
+            "CvtModel",
+            inputs=image(),
+            options=dict(embed_dim=[8, 12, 24], depth=[1, 2, 3]),
+            expected=EXPORT_FIXES_SIZES,
         ),
         # At another size than it was trained for, as is usual, it resizes its position embeddings.
         Architecture("dinov2", "Dinov2Model", inputs=image(48, 40), options=VIT),
@@ -372,6 +382,7 @@ BY_TASK = {
             options=dict(
                 hidden_sizes=[8, 8, 8], neck_hidden_sizes=[8, 8, 8, 8, 8, 8, 16], expand_ratio=2.0
             ),
+            expected=TRACE_FIXES_SIZES | EXPORT_FIXES_SIZES,
         ),
         Architecture("poolformer", "PoolFormerModel", inputs=image(64, 64), options=FOUR_STAGES),
         Architecture(
@@ -393,8 +404,12 @@ BY_TASK = {
             inputs=image(),
             options=dict(depths=[2, 1], embed_dims=[8, 16]),
         ),
-        Architecture("swin", "SwinModel", inputs=image(), options=SWIN),
-        Architecture("swinv2", "Swinv2Model", inputs=image(), options=SWIN),
+        Architecture(
+            "swin", "SwinModel", inputs=image(), options=SWIN, expected=EXPORT_FIXES_SIZES
+        ),
+        Architecture(
+            "swinv2", "Swinv2Model", inputs=image(), options=SWIN, expected=EXPORT_FIXES_SIZES
+        ),
         Architecture("vit", "ViTModel", inputs=fixed_image(), options=VIT),
     ],
     "detection": [
@@ -405,11 +420,13 @@ BY_TASK = {
             options=TWO_STACKS
             | dict(backbone_config=RESNET | dict(out_features=STAGES[-1:]), num_queries=5),
         ),
+        # Its longer text has its highest token twice, and MIL's argmax may give either.
         Architecture(
             "owlvit",
             "OwlViTForObjectDetection",
             inputs=SENTENCES | fixed_image(),
             options=dict(text_config=TEXT, vision_config=VIT, projection_dim=32),
+            expected=dict.fromkeys(["trace/flexible", "export/flexible"], Kind.NO_NUMBERS),
         ),
         Architecture(
             "rt-detr",
@@ -426,7 +443,7 @@ BY_TASK = {
                 num_feature_levels=2,
                 num_queries=5,
             ),
-            expected={"export": Kind.RAISES, "trace": Kind.RAISES},
+            expected=EXPORT_FIXES_SIZES,
         ),
         Architecture(
             "yolos",
@@ -451,12 +468,14 @@ BY_TASK = {
                 fusion_hidden_size=16,
                 head_hidden_size=8,
             ),
+            expected=TRACE_FIXES_SIZES | EXPORT_FIXES_SIZES,
         ),
         Architecture(
             "deeplab-v3",
             "MobileNetV2ForSemanticSegmentation",
             inputs=image(64, 64),
             options=dict(depth_multiplier=0.25, output_stride=16),
+            expected=EXPORT_FIXES_SIZES,
         ),
         Architecture(
             "glpn",

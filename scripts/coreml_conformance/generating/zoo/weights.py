@@ -28,7 +28,7 @@ def draw(model: Any, inputs: tuple[torch.Tensor, ...]) -> None:
                 buffer.uniform_(0.5, 1.5)
             elif name.endswith("running_mean"):
                 buffer.normal_(std=BIAS_DEVIATION)
-            elif name.endswith("codebook.embed"):
+            elif name.endswith(("codebook.embed", "codebook.embed_sum")):
                 buffer.normal_()
         layers = [each for each in model.modules() if isinstance(each, (nn.Linear, *_CONVOLUTIONS))]
         hooks = [layer.register_forward_pre_hook(_scale_to_unit_variance) for layer in layers]
