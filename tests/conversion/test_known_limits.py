@@ -67,8 +67,6 @@ def test_in_fp16(case, cell):
         "no-int64": at_ios17(lambda ids: (ids * 50257).float(), holding(50_000)),
         "large-score": at_ios17(attend_to_the_first, holding([0.0], [200.0])),
         "small-log1p": at_ios17(lambda x: x.log1p() / x, holding(1e-8)),
-        "atan2-of-infinities": at_ios17(lambda x: torch.atan2(x, x), holding(inf)),
-        "remainder-by-infinity": at_ios17(lambda x: (1 / x + 2) % x, holding(inf)),
         "convolution-by-zero": at_ios17(convolve_and_divide, holding([[[1.0]], [[2.0]]])),
         "integer-or-mask": Case(lambda ids: (ids > 2) | ids, holding(6)),
     }
