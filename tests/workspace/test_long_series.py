@@ -56,9 +56,9 @@ def cases_of(ws):
     return {name: names.count(name) for name in names}
 
 
-def test_added_tests_run_whole_and_the_rest_until_every_changed_line_is_met(ws):
+def test_saved_tests_run_until_every_value_and_changed_line_is_met(ws):
     assert "The budget left out" in ws.run("test")
-    assert cases_of(ws) == {"test_added": 64, "test_slice": 8, "test_double": 1, "test_clip": 8}
+    assert cases_of(ws) == {"test_added": 8, "test_slice": 8, "test_double": 1, "test_clip": 8}
     assert [code["executed"] for code in results(ws)["changed_code"]] == [[2], [7]]
     ws.run("test", "pad")
     assert cases_of(ws) == {"test_slice": 64}
@@ -71,6 +71,12 @@ def test_new_work_gets_the_whole_budget(ws):
     ws.run("test", status=1)
     assert cases_of(ws) == {"test_added": 64, "test_slice": 64, "test_double": 64, "test_clip": 8}
     assert results(ws)["counts"]["regressed"] == 8
+
+
+def test_an_unsaved_test_runs_whole(ws):
+    ws.edit({MORE_TESTS: UPSTREAM[MORE_TESTS] + ADDED + ADDED.replace("added", "newer")})
+    ws.run("test")
+    assert cases_of(ws)["test_newer"] == 64
 
 
 def test_named_tests_report_on_the_new_work_alone(ws):
