@@ -203,7 +203,9 @@ class Selector:
                     f"pytest finds no test in {target}, so it never runs: name its class Test..., "
                     "and define it whatever the conditions"
                 )
-        is_all_saved = bool(self.saved) and self.subject.before_new_work == self.subject.patched.id
+        is_all_saved = bool(self.saved) and self.subject.patched.id == tree_of(
+            self.runner.workspace.patched, self.subject.before_new_work
+        )
         self._take("the tests that it adds or edits", found, only_covering=is_all_saved)
 
     async def _add_whole(
