@@ -40,7 +40,7 @@ FURTHER = [
     _of_text("olmo2", "Olmo2ForCausalLM", sizes.DECODER),
     _of_text("cohere2", "Cohere2ForCausalLM", sizes.DECODER | dict(sliding_window=4)),
     _of_text("starcoder2", "Starcoder2ForCausalLM", sizes.DECODER),
-    _of_text("phimoe", "PhimoeForCausalLM", sizes.EXPERTS),
+    _of_text("flex-olmo", "FlexOlmoForCausalLM", sizes.EXPERTS),
     Architecture("pegasus", "PegasusModel", sizes.TRANSLATOR, sizes.SENTENCE_PAIRS),
     Architecture("hubert", "HubertModel", sizes.WAV2VEC, sizes.WAVE),
     Architecture("sew", "SEWModel", sizes.WAV2VEC, sizes.WAVE),
