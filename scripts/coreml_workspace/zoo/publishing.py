@@ -39,7 +39,7 @@ def publish(workspace: Workspace, results: Results) -> None:
                 (draft / f"{name}-flexible.py").write_text(source, "utf-8")
 
     for cause in causes[:CAUSES_SHOWN]:
-        say(f"{len(cause.models):3} {cause.kind:9}{some(list(cause.models))}")
+        say(f"{len(cause.models):3} {cause.kind:8} {some(list(cause.models))}")
         say(f"             {cause.message[:150]}")
     if causes[CAUSES_SHOWN:]:
         say(f"... and {len(causes) - CAUSES_SHOWN} more")
