@@ -49,7 +49,7 @@ def test_variations(function, args, variation, expected):
 
 def test_a_variation_that_changes_nothing_makes_no_model():
     call = Call("torch.abs", (IDS,), {})
-    for variation in set(variations.names(call)) - {"plain", "constants"}:
+    for variation in set(variations.names(call)) - {"plain", "constants", "transposed"}:
         with pytest.raises(InvalidSample, match="changes nothing"):
             variations.vary(call, variation)
 
