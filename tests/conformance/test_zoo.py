@@ -150,6 +150,27 @@ def test_a_model_that_converts_better_or_worse_than_expected_is_named(zoo, trans
 
 
 @pytest.mark.slow
+def test_a_model_with_a_second_size_is_also_judged_there(zoo, translate, tmp_path, capsys):
+    inputs = {"x": Data("floats", (2, 8), (5, 8))}
+    ARCHITECTURES["a"] = ARCHITECTURES["a"]._replace(inputs=inputs)
+    translate("tanh", lambda x: mb.gather(x=mb.tanh(x=x), indices=[0, 1], axis=0))
+    models = zoo("--cell", "trace-fp32", "a", "b")["models"]
+    found = [(model["name"], model["flexible"], model["kind"] == "right") for model in models]
+    assert found == [("a", False, True), ("a", True, False), ("b", False, True)]
+    assert "trace-fp32/flexible: 0 of 1 right" in capsys.readouterr().out
+    assert len(runpy.run_path(str(tmp_path / "zoo/a-flexible.py"))["inputs"]) == 2
+
+
+@pytest.mark.slow
+def test_the_models_of_a_missing_library_are_left_out_aloud(zoo, capsys):
+    for name in "bcd":
+        ARCHITECTURES[name] = ARCHITECTURES[name]._replace(library="timm")
+    assert [model["name"] for model in zoo("--cell", "trace-fp32")["models"]] == ["a"]
+    assert "Leaving out 3 models for want of timm" in capsys.readouterr().out
+    assert "--with timm==" in error_of(capsys, "zoo", "b")
+
+
+@pytest.mark.slow
 def test_shards_add_up_to_the_whole(zoo, tmp_path, capsys):
     def shard(name, *words):
         zoo("--cell", "trace-fp32", *words)
